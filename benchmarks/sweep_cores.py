@@ -26,7 +26,7 @@ weights = {{ distribution = "uniform", seed = 0, row_sum = 1.5 }}
 COMMAND = [
     sys.executable,
     "-c",
-    "from spikelemma.protocols.harness.command.entry import main; main()",
+    "from spikelemma.protocols.harness.cli.entry import main; main()",
 ]
 
 

@@ -14,8 +14,8 @@ from spikelemma.circuits import Stimulus, simulate
 from spikelemma.learning.dynamics import SpikingModel
 from spikelemma.learning.plan import on_grid, plan_of
 from spikelemma.learning.tasks import CHANNELS, as_stimulus, cue
-from spikelemma.protocols.harness.experiments.learners import SPIKING, Cell, recipe
-from spikelemma.protocols.harness.work.settings import settings_for
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.parts.samples.learners import SPIKING, Cell, recipe
 from spikelemma.protocols.samples import PRESETS
 
 STEPS, TRIALS, LENGTH = (1.0, 0.1, 0.01), 32, 8

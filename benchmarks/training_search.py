@@ -11,8 +11,8 @@ import math
 import sys
 
 from spikelemma.learning.search import bracket, next_size
-from spikelemma.protocols.harness.experiments.learners import cells, recipe, train_once
-from spikelemma.protocols.harness.work.settings import settings_for
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.parts.samples.learners import cells, recipe, train_once
 from spikelemma.protocols.samples import PRESETS
 
 MOST_SHARE = 0.5
@@ -22,7 +22,7 @@ if __name__ == "__main__":
     searched = agreed = 0
     for cell in (every := cells(options)):
         own = recipe(cell, settings_for("standard", {}), options, 0)
-        grid = {size: train_once(own, size)["reached"] for size in options.sizes}
+        grid = {size: train_once(own, size).reached for size in options.sizes}
         tried: dict[int, bool] = {}
         while size := next_size(options.sizes, tried):
             tried[size] = grid[size]

@@ -27,8 +27,8 @@ import torch
 from torch.nn import functional
 
 from spikelemma.learning import fitting, plan, tasks, training
-from spikelemma.protocols.harness.experiments.learners import Cell, recipe
-from spikelemma.protocols.harness.work.settings import settings_for
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.parts.samples.learners import Cell, recipe
 from spikelemma.protocols.samples import PRESETS
 
 #: Width and batch: the standard preset's, the paper preset's, and the paper's authors'.

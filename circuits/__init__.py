@@ -1,11 +1,12 @@
 """Describe a circuit, encode a stimulus, and simulate the two into a recording."""
 
-from spikelemma.circuits.description.circuit import Circuit, Population, Projection
+from spikelemma.circuits.description.circuit import Circuit
 from spikelemma.circuits.description.instantaneous import Instantaneous
 from spikelemma.circuits.description.mechanisms import PV, SST, WTA, GainControl
 from spikelemma.circuits.description.neuron_model import NeuronModel
+from spikelemma.circuits.description.population import Population, Projection
 from spikelemma.circuits.description.synapses import Synapses
-from spikelemma.circuits.engines.plain.handout import to_brian2
+from spikelemma.circuits.engines.grid.export import to_brian2
 from spikelemma.circuits.engines.simulation import simulate
 from spikelemma.circuits.errors import EngineError, InputError, SpikelemmaError
 from spikelemma.circuits.exchange.brian2_objects import from_brian2

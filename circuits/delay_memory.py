@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from spikelemma.circuits.description.circuit import Circuit, Population, Projection
+from spikelemma.circuits.description.circuit import Circuit
+from spikelemma.circuits.description.population import Population, Projection
 from spikelemma.circuits.description.wiring import INPUT
 from spikelemma.circuits.errors import InputError
 from spikelemma.circuits.inputs.stimulus import Stimulus
+from spikelemma.circuits.recording import Recording
 from spikelemma.circuits.units import Milliseconds
 
 TAU_S = Milliseconds(5)
@@ -107,3 +109,10 @@ def answer_time(circuit: Circuit, stimulus: Stimulus) -> Milliseconds:
     """Return a duration that covers the slowest path, and the two relays that follow it."""
     slowest = max(projection.delay for projection in circuit.projections)
     return Milliseconds(math.ceil(stimulus.time_ms.max() + slowest + 8 * TAU_S))
+
+
+def answers(recording: Recording) -> NDArray[np.bool_]:
+    """Read each trial's label: whether the output neuron fired."""
+    spikes = recording.spikes
+    output = spikes[spikes["layer"] == len(recording.circuit.populations)]
+    return np.isin(recording.stimulus.trials, output["trial"])

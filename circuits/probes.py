@@ -1,4 +1,4 @@
-"""Small circuits, each with the input that strains one of the paper's claims. Times are in ms."""
+"""Small circuits, with inputs that are hard on the paper's claims. Times are in ms."""
 
 import math
 
@@ -44,7 +44,7 @@ def saturated_neuron(
 ) -> tuple[Circuit, Stimulus]:
     """One neuron with a weight of 200 and four evenly spaced inputs per token, from `phase` on.
 
-    It fires almost as soon as each refractory period ends, which strains Lemma 3.1's count.
+    It fires almost as soon as each refractory period ends, which tests Lemma 3.1's count.
     """
     times = phase + interval / 4 * np.arange(4 * length)
     return _stack(1, [np.array([[200.0]])], tau_m), Stimulus(np.zeros(len(times)), times)

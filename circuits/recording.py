@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from spikelemma.circuits.description.circuit import Circuit, wiring_of
-from spikelemma.circuits.description.instantaneous import instantaneous_synapses
-from spikelemma.circuits.description.neuron_model import own_equations
+from spikelemma.circuits.description.circuit import (
+    Circuit,
+    instantaneous_synapses,
+    user_equations,
+    wiring_of,
+)
 from spikelemma.circuits.description.wiring import KINDS
 from spikelemma.circuits.errors import InputError
 from spikelemma.circuits.inputs.stimulus import Stimulus, rows_of
@@ -115,7 +118,7 @@ class Recording:
 
 def unavailable(circuit: Circuit, unknown: Unknown | None = None) -> dict[str, str]:
     """Name the quantities that a recording of this circuit does not allow, and say why."""
-    if unknown is None and (reason := own_equations(circuit)):
+    if unknown is None and (reason := user_equations(circuit)):
         unknown = Unknown("dynamics", f"{reason}, in place of the built-in neuron")
     if reason := instantaneous_synapses(circuit):
         return dict.fromkeys(NEEDS, reason)

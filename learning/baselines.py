@@ -22,9 +22,12 @@ def _recurrent(weights: Sequence[Array], inputs: Array, gated: bool) -> Array:
     def step(state: Array, drive: Array) -> tuple[Array, None]:
         if not gated:
             return jnp.tanh(drive + state @ loop.T), None
-        given, own = jnp.split(drive, 3, axis=1), jnp.split(state @ loop.T, 3, axis=1)
-        keep, reset = jax.nn.sigmoid(given[0] + own[0]), jax.nn.sigmoid(given[1] + own[1])
-        return keep * state + (1 - keep) * jnp.tanh(given[2] + reset * own[2]), None
+        given, recurrent = jnp.split(drive, 3, axis=1), jnp.split(state @ loop.T, 3, axis=1)
+        keep, reset = (
+            jax.nn.sigmoid(given[0] + recurrent[0]),
+            jax.nn.sigmoid(given[1] + recurrent[1]),
+        )
+        return keep * state + (1 - keep) * jnp.tanh(given[2] + reset * recurrent[2]), None
 
     rest = jnp.zeros((len(inputs), loop.shape[1]), jnp.float32)
     return jax.lax.scan(step, rest, jnp.swapaxes(inputs, 0, 1) @ feed.T + bias)[0]

@@ -65,8 +65,8 @@ def share_correct(logits: NDArray[Any], labels: NDArray[np.int64]) -> float:
 
 def some_trials(stimulus: Stimulus, trials: NDArray[np.int64]) -> Stimulus:
     """Return the part of a stimulus that holds these trials."""
-    own = np.isin(stimulus.trial, trials)
-    return Stimulus(stimulus.channel[own], stimulus.time_ms[own], stimulus.trial[own], trials)
+    kept = np.isin(stimulus.trial, trials)
+    return Stimulus(stimulus.channel[kept], stimulus.time_ms[kept], stimulus.trial[kept], trials)
 
 
 class Decoder(Value):
@@ -103,15 +103,15 @@ class Decoder(Value):
         table = recording.traces if self.reads == "potential" else recording.spikes
         if table is None:
             raise InputError("recording: has no potentials. Simulate with record=True.")
-        own = table[(table["layer"] == len(circuit.populations)) & (table["population"] == "E")]
+        output = table[(table["layer"] == len(circuit.populations)) & (table["population"] == "E")]
         found = np.zeros((len(trials), circuit.populations[-1].size))
         if self.reads == "potential":
-            own = own[own["time_ms"] == own["time_ms"].max()]
-        where = np.searchsorted(trials, own["trial"]), own["neuron"].to_numpy()
+            output = output[output["time_ms"] == output["time_ms"].max()]
+        where = np.searchsorted(trials, output["trial"]), output["neuron"].to_numpy()
         if self.reads == "first-spike":
-            np.maximum.at(found, where, self.beta / own["time_ms"].to_numpy())
+            np.maximum.at(found, where, self.beta / output["time_ms"].to_numpy())
         else:
-            np.add.at(found, where, own["v"].to_numpy() if self.reads == "potential" else 1)
+            np.add.at(found, where, output["v"].to_numpy() if self.reads == "potential" else 1)
         return found
 
 
@@ -208,7 +208,9 @@ class Classifier(Value):
             count = min(
                 len(stimulus.trials) * steps * size // _TRACE_SAMPLES + 1, len(stimulus.trials)
             )
-            parts = [some_trials(stimulus, own) for own in np.array_split(stimulus.trials, count)]
+            parts = [
+                some_trials(stimulus, trials) for trials in np.array_split(stimulus.trials, count)
+            ]
         options: dict[str, Any] = {"duration": self.duration, "engine": engine, "record": record}
         try:
             runs = (simulate(self.circuit, part, dt=Milliseconds(dt), **options) for part in parts)

@@ -68,7 +68,7 @@ def loss_and_gradient(model: Model, parameters: Any, batch: Examples) -> tuple[A
     if size <= max(group, _GROUPS[0]):
         return one(*batch)
     groups = [array.reshape(-1, group, *array.shape[1:]) for array in batch]
-    return jax.tree.map(lambda each: each.mean(0), jax.lax.map(lambda own: one(*own), groups))
+    return jax.tree.map(lambda each: each.mean(0), jax.lax.map(lambda pair: one(*pair), groups))
 
 
 def optimiser_at_rest(parameters: Any) -> Any:

@@ -65,8 +65,8 @@ def _winners(group: Group, won: Array, crossed: Array, first: Array) -> Array:
     """Give a bin's free places to the neurons that cross first, and ties to the lower index."""
     entering = crossed & ~won
     when, index = jnp.where(entering, first, 2.0), jnp.arange(group.size)
-    other, own = when[:, :, None], when[:, None, :]
-    ahead = jnp.where(index[:, None] < index, other <= own, other < own).sum(1, dtype=jnp.float32)
+    other, mine = when[:, :, None], when[:, None, :]
+    ahead = jnp.where(index[:, None] < index, other <= mine, other < mine).sum(1, dtype=jnp.float32)
     return won | (entering & (ahead + won.sum(1, keepdims=True) < group.winners))
 
 

@@ -1,38 +1,30 @@
 """Attention: how far one token influences the next ones, and whether their overlap matters."""
 
 if __name__ == "__main__":  # before the slow imports, so that Ctrl-C is caught in them
-    from spikelemma.protocols.harness.command.entry import run_script
+    from spikelemma.protocols import run_script
 
     run_script("attention")
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from spikelemma.analysis.inference.seeds import over_seeds
-from spikelemma.analysis.measures.influence import (
-    by_distance,
-    influence,
-    mean_distance,
-    output_tokens,
-)
+from spikelemma.analysis.measures.influence import by_distance, influence, mean_distance, priming
 from spikelemma.analysis.measures.replay import replays
 from spikelemma.analysis.plots.estimates import estimates
 from spikelemma.analysis.plots.figures import Panel
 from spikelemma.analysis.plots.maps import influence_map
-from spikelemma.circuits import Circuit, InputError, Recording, Stimulus, probes
+from spikelemma.circuits import Circuit, InputError, Stimulus, probes
 from spikelemma.circuits.units import Milliseconds
-from spikelemma.protocols.harness.output.results import Results
-from spikelemma.protocols.harness.sweeps import scenarios
-from spikelemma.protocols.harness.sweeps.scenarios import CONTROL, LIF, NEURONS, NLIF, ORDINARY
-from spikelemma.protocols.harness.work.study import Study
-
-CLAIMS = ()
+from spikelemma.protocols import Figure, Protocol, Study, Table
+from spikelemma.protocols.harness.sweeps import conditions
+from spikelemma.protocols.harness.sweeps.inputs import base_circuit, token_stimulus
+from spikelemma.protocols.harness.sweeps.labels import CONTROL, LIF, NEURONS, NLIF, ORDINARY
 
 SELECTIVE = "selective"
 
@@ -44,16 +36,18 @@ _LEAKS = 0.0, 0.25, 0.5, 1.0, 2.0
 
 _PAIR = ["variant", "neuron", "circuit", "distance", "overlap"]
 
-Changes = Mapping[str, Any]
+
+#: The tables of `sequences`, that of `token_pairs`, and the LIF's leak per second.
+Measured = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame, float]
 
 
 def leaky_circuit(study: Study, seed: int, leak: float) -> Circuit:
     """Return the base circuit with `leak` / tau_m in every layer. Seeded weights make up for it."""
     if not leak:
-        return scenarios.base_circuit(study, NLIF, seed)
+        return base_circuit(study, NLIF, seed)
     tau_m = Milliseconds(study.settings.tau_m / leak)
     leaky = study.with_settings(tau_m=tau_m)
-    return scenarios.base_circuit(leaky, LIF, seed).with_layers(tau_m=tau_m)
+    return base_circuit(leaky, LIF, seed).with_layers(tau_m=tau_m)
 
 
 def selective_circuit(study: Study, seed: int, leak: float) -> Circuit:
@@ -69,14 +63,14 @@ def selective_circuit(study: Study, seed: int, leak: float) -> Circuit:
 
 
 def sequences(
-    study: Study, variant: str, changes: Changes, leak: float
+    study: Study, variant: str, changes: conditions.Changes, leak: float
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Return each seed's summary and influence by distance, and the mean matrix over seeds."""
     length, interval = min(_LONGEST, max(study.lengths)), study.settings.interval
     cases = [
         (
             leaky_circuit(study, seed, leak).with_layers(**changes),
-            scenarios.token_stimulus(study, seed, length),
+            token_stimulus(study, seed, length),
         )
         for seed in study.seeds
     ]
@@ -87,10 +81,12 @@ def sequences(
         study.seeds, study.simulate(cases, study.duration(length)), strict=True
     ):
         matrix, spikes = influence(next(replays(recording)), interval, length)
-        own = labels | {"seed": seed}
-        runs.append(own | {"mean_distance": mean_distance(matrix), "answered": (spikes > 0).mean()})
+        of_seed = labels | {"seed": seed}
+        runs.append(
+            of_seed | {"mean_distance": mean_distance(matrix), "answered": (spikes > 0).mean()}
+        )
         profiles.append(
-            pd.DataFrame(own | {"distance": range(length), "influence": by_distance(matrix)})
+            pd.DataFrame(of_seed | {"distance": range(length), "influence": by_distance(matrix)})
         )
         entries.append(matrix[row, column])
     mean = pd.DataFrame(entries).mean().to_numpy()
@@ -106,7 +102,7 @@ def pair_trials(study: Study, seed: int) -> tuple[Stimulus, pd.DataFrame]:
     """
     channels, interval = study.channels, study.settings.interval
     order, active = study.rng("overlap", seed).permutation(channels), max(1, channels // 2)
-    two = scenarios.token_stimulus(study, seed, 2)
+    two = token_stimulus(study, seed, 2)
     key_ms, query_ms = two.time_ms[np.argsort(two.channel, kind="stable")].reshape(-1, 2).T
     shifts = np.unique(np.linspace(0, min(active, channels - active), 5).round().astype(int))
     pairs = [(_DISTANCES[0], shift) for shift in shifts[::-1]] + [(d, 0) for d in _DISTANCES[1:]]
@@ -130,22 +126,8 @@ def pair_trials(study: Study, seed: int) -> tuple[Stimulus, pd.DataFrame]:
     return Stimulus.from_trials(stimuli), pd.DataFrame(rows)
 
 
-def priming(recording: Recording, pairs: pd.DataFrame, interval: float) -> pd.DataFrame:
-    """Measure what each pair's key does to the output spikes of its query, the last token."""
-    trials, length = list(replays(recording)), _DISTANCES[-1] + 1
-    spikes = np.array(
-        [(output_tokens(one, interval, length) == length - 1).sum() for one in trials]
-    )
-    return pairs[["distance", "overlap"]].assign(
-        influence=[
-            influence(trials[k], interval, length).matrix[-1, :-1].sum() for k in pairs["both"]
-        ],
-        extra_spikes=spikes[pairs["both"]] - spikes[pairs["key"]] - spikes[pairs["query"]],
-    )
-
-
 def token_pairs(
-    study: Study, variant: str, changes: Changes, neuron: str, circuit: str
+    study: Study, variant: str, changes: conditions.Changes, neuron: str, circuit: str
 ) -> pd.DataFrame:
     """Measure every pair of key and query, on each seed."""
     make = selective_circuit if circuit == SELECTIVE else leaky_circuit
@@ -154,11 +136,9 @@ def token_pairs(
         make(study, seed, float(neuron == LIF)).with_layers(**changes) for seed in study.seeds
     ]
     cases = list(zip(circuits, stimuli, strict=True))
-    recordings = study.simulate(cases, study.duration(_DISTANCES[-1] + 1))
-    tables = [
-        priming(recordings[seed], pairs[seed], study.settings.interval).assign(seed=seed)
-        for seed in study.seeds
-    ]
+    length, interval = _DISTANCES[-1] + 1, study.settings.interval
+    done = zip(study.seeds, study.simulate(cases, study.duration(length)), pairs, strict=True)
+    tables = [priming(run, rows, interval, length).assign(seed=k) for k, run, rows in done]
     table = pd.concat(tables).assign(variant=variant, neuron=neuron, circuit=circuit)
     return table[[*_PAIR, "seed", "influence", "extra_spikes"]]
 
@@ -166,10 +146,10 @@ def token_pairs(
 def overlap_slopes(pairs: pd.DataFrame) -> pd.DataFrame:
     """Fit a line in the overlap to each seed's measures at the first distance."""
     keys, rows = [*_PAIR[:3], "seed"], []
-    for labels, own in pairs[pairs["distance"] == _DISTANCES[0]].groupby(keys, sort=False):
+    for labels, near in pairs[pairs["distance"] == _DISTANCES[0]].groupby(keys, sort=False):
         rows.append(dict(zip(keys, labels, strict=True)))
         for name in ("influence", "extra_spikes"):
-            x, y = own[["overlap", name]].dropna().to_numpy().T
+            x, y = near[["overlap", name]].dropna().to_numpy().T
             x = x - x.mean() if len(x) > 1 else x[:0]
             rows[-1][name] = x @ (y - y[0]) / (x @ x) if len(x) else math.nan
     return pd.DataFrame(rows)
@@ -189,20 +169,20 @@ def figure(
     """Return rows of matrices, of distance and leak, and of LIF pairs in each circuit."""
     panels: dict[str, Panel] = {}
     for variant in (CONTROL, "refractory", "hard cap"):
-        own = matrices[(matrices["variant"] == variant) & (matrices["leak_per_s"] == 0)]
-        panels[f"nLIF, {variant}"] = partial(influence_map, own)
+        shown = matrices[(matrices["variant"] == variant) & (matrices["leak_per_s"] == 0)]
+        panels[f"nLIF, {variant}"] = partial(influence_map, shown)
     moved, far = "Influence (ms/ms)", "Distance (tokens)"
-    for neuron, own_rate in [(NLIF, 0.0), (LIF, rate)]:
-        own = distance[distance["leak_per_s"] == own_rate]
+    for neuron, leak_per_s in [(NLIF, 0.0), (LIF, rate)]:
+        shown = distance[distance["leak_per_s"] == leak_per_s]
         panels[f"Distance, {neuron}"] = partial(
-            estimates, own, "distance", "influence", (far, moved), scales=("linear", "log")
+            estimates, shown, "distance", "influence", (far, moved), scales=("linear", "log")
         )
     apart = partial(estimates, apart=True)
     labels = r"Leak $1/\tau_m$ (1/s)", "Mean distance (tokens)"
     panels["Leak"] = partial(apart, leak, "leak_per_s", "mean_distance", labels)
     shared, extra = "Overlap (share of channels)", "Extra output at query (spikes)"
-    for circuit, own in pairs[pairs["neuron"] == LIF].groupby("circuit", sort=False):
-        near, same = own[own["distance"] == _DISTANCES[0]], own[own["overlap"] == 1]
+    for circuit, shown in pairs[pairs["neuron"] == LIF].groupby("circuit", sort=False):
+        near, same = shown[shown["distance"] == _DISTANCES[0]], shown[shown["overlap"] == 1]
         panels[f"Key on timing, {circuit} LIF"] = partial(
             apart, near, "overlap", "influence", (shared, moved), scales=("linear", "log")
         )
@@ -215,12 +195,11 @@ def figure(
     return panels
 
 
-def run(study: Study, results: Results) -> None:
-    """Sweep the leak on long sequences, and overlap and distance on pairs of tokens."""
+def measure(study: Study) -> Measured:
     if max(study.lengths) < 2:
         raise InputError("lengths: attention needs two tokens. Include a length of 2 or more.")
-    swept = scenarios.each_mechanism(study.settings)
-    variants = scenarios.with_control(study, scenarios.NO_MECHANISM, swept)
+    swept = conditions.each_mechanism(study.settings)
+    variants = conditions.with_control(study, conditions.NO_MECHANISM, swept)
     circuits = [ORDINARY] if study.circuit else [ORDINARY, SELECTIVE]
 
     jobs = [(study, *variant, leak) for variant, leak in product(variants.items(), _LEAKS)]
@@ -228,29 +207,36 @@ def run(study: Study, results: Results) -> None:
     runs, profiles, matrices = (pd.concat(t, ignore_index=True) for t in zip(*done, strict=True))
     paired = [(study, *one, *rest) for one, *rest in product(variants.items(), NEURONS, circuits)]
     pairs = pd.concat(study.compute("pairs", token_pairs, paired), ignore_index=True)
+    return runs, profiles, matrices, pairs, 1000 / study.settings.tau_m
 
+
+def outputs(measured: Measured) -> Iterator[Table | Figure]:
+    runs, profiles, matrices, pairs, rate = measured
     keys = ["variant", "leak_per_s"]
     distance = over_seeds(profiles, [*keys, "distance"], "influence", geometric=True)
     leak = _means(runs, keys, "mean_distance", "answered").drop(columns="answered_seeds")
     overlap = over_seeds(pairs, _PAIR, "influence", geometric=True).merge(
         over_seeds(pairs, _PAIR, "extra_spikes"), on=_PAIR
     )
-    results.table("matrices", matrices)
-    results.table("runs", runs)
-    results.table("pairs", pairs)
-    results.table("by_distance", distance)
-    results.table("by_overlap", overlap)
-    results.table(
+    yield Table("matrices", matrices)
+    yield Table("runs", runs)
+    yield Table("pairs", pairs)
+    yield Table("by_distance", distance)
+    yield Table("by_overlap", overlap)
+    yield Table(
         "by_leak",
         leak,
         "Mean distance of the influence on a token, in tokens, and the share of tokens that have "
         "output spikes: means and 95% intervals over seeds.",
     )
-    results.table(
+    yield Table(
         "overlap_slopes",
         _means(overlap_slopes(pairs), _PAIR[:3], "influence", "extra_spikes"),
         "Change from no overlap to full overlap of neighbouring tokens, in the key's influence "
         "(ms/ms) and in the extra spikes at the query: slopes and 95% intervals over seeds.",
     )
-    rate = 1000 / study.settings.tau_m
-    results.figure(figure(matrices, distance, leak, overlap, rate), list(variants))
+    yield Figure(figure(matrices, distance, leak, overlap, rate), list(runs["variant"].unique()))
+
+
+ACTION = "Sweep the leak on long sequences, and overlap and distance on pairs of tokens."
+protocol = Protocol("attention", measure=measure, outputs=[outputs], action=ACTION)

@@ -1,11 +1,12 @@
 """Pieces: a map of the causal pieces, and their number against S, width and depth."""
 
 if __name__ == "__main__":  # before the slow imports, so that Ctrl-C is caught in them
-    from spikelemma.protocols.harness.command.entry import run_script
+    from spikelemma.protocols import run_script
 
     run_script("pieces")
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -15,24 +16,26 @@ import pandas as pd
 
 from spikelemma.analysis import piece_counts, pieces
 from spikelemma.analysis.inference.seeds import over_seeds
-from spikelemma.analysis.measures.partition import SATURATED_ABOVE
+from spikelemma.analysis.measures.partition import SATURATED_ABOVE, discovery
 from spikelemma.analysis.measures.replay import Array
 from spikelemma.analysis.plots.estimates import piece_curves
 from spikelemma.analysis.plots.maps import piece_map
 from spikelemma.analysis.plots.panels import LENGTH
 from spikelemma.circuits import Recording, Stimulus
 from spikelemma.circuits.inputs.encoders import min_max
-from spikelemma.protocols.harness.output.results import Results
-from spikelemma.protocols.harness.sweeps.scenarios import NLIF, base_circuit
-from spikelemma.protocols.harness.work.study import Study
-
-CLAIMS = ()
+from spikelemma.protocols import Figure, Protocol, Study, Table
+from spikelemma.protocols.harness.sweeps.inputs import base_circuit
+from spikelemma.protocols.harness.sweeps.labels import NLIF
 
 #: Independent sequences, or points on the segment between two, where counts saturate far later.
 ANYWHERE, ON_A_LINE = SAMPLINGS = "inputs anywhere", "inputs on a line"
 
 #: Longer sequences only saturate.
 _LONGEST = 8
+
+
+#: The study, its map, its counts, and their growth with the samples.
+Measured = tuple[Study, pd.DataFrame, pd.DataFrame, pd.DataFrame]
 
 
 class Point(NamedTuple):
@@ -59,16 +62,6 @@ def record(study: Study, point: Point, seed: int, sequences: Array) -> Recording
     times = sequences.ravel() * settings.window + token * settings.interval
     case = base_circuit(study, NLIF, seed), Stimulus(channel, times, trial)
     return study.simulate([case], study.duration(point.S))[0]
-
-
-def discovery(piece: pd.Series) -> pd.DataFrame:
-    """Count the pieces among the first samples: all of them, a quarter, a sixteenth and so on."""
-    rows = []
-    for samples in sorted({math.ceil(len(piece) / 4**k) for k in range(5)}):
-        sizes = np.bincount(piece[:samples])
-        unseen = np.count_nonzero(sizes == 1) / samples
-        rows.append((samples, len(sizes), unseen, unseen > SATURATED_ABOVE))
-    return pd.DataFrame(rows, columns=["samples", "pieces", "unseen_share", "saturated"])
 
 
 def count(study: Study, job: tuple[Point, str, int]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -135,8 +128,7 @@ def at(rows: pd.DataFrame, chosen: list[Point]) -> pd.DataFrame:
     return rows[pd.MultiIndex.from_frame(rows[list(Point._fields)]).isin(chosen)]
 
 
-def run(study: Study, results: Results) -> None:
-    """Map the pieces over a plane of inputs, and count them against S, width and depth."""
+def measure(study: Study) -> Measured:
     base, sweeps = points(study)
     seeds = study.seeds[: max(3, len(study.seeds) // 2)]
     distinct = sorted({point for sweep in sweeps.values() for point in sweep}, reverse=True)
@@ -144,7 +136,12 @@ def run(study: Study, results: Results) -> None:
     jobs = [(study, job) for job in product(distinct, SAMPLINGS, seeds)]
     counted = study.compute("pieces", count, jobs)
     counts, growth = (pd.concat(tables, ignore_index=True) for tables in zip(*counted, strict=True))
+    return study, grid, counts, growth
 
+
+def outputs(measured: Measured) -> Iterator[Table | Figure]:
+    study, grid, counts, growth = measured
+    base, sweeps = points(study)
     network, layers = (
         counts.query(f"level == '{level}' and population == 'E'") for level in ("network", "layer")
     )
@@ -154,11 +151,11 @@ def run(study: Study, results: Results) -> None:
         "width": summary(at(network, sweeps["width"]), "width"),
         "depth": summary(at(layers, sweeps["layer"]), "layer"),
     }
-    results.table("map", grid)
-    results.table("counts", counts)
+    yield Table("map", grid)
+    yield Table("counts", counts)
     for name, table in against.items():
         if len(table):
-            results.table(
+            yield Table(
                 f"by_{name}",
                 table,
                 f"Causal pieces against {name}{'' if name == 'length' else f' at S = {base.S}'}: "
@@ -167,13 +164,13 @@ def run(study: Study, results: Results) -> None:
             )
 
     panels = {}
-    for layer, own in grid.groupby("layer"):
-        sizes = own["piece"].value_counts()
+    for layer, of_layer in grid.groupby("layer"):
+        sizes = of_layer["piece"].value_counts()
         found = f"{len(sizes)} piece{'s' * (len(sizes) > 1)}"
-        if (sizes == 1).sum() > SATURATED_ABOVE * len(own):
+        if (sizes == 1).sum() > SATURATED_ABOVE * len(of_layer):
             found = "saturated"
         panels[f"Layer {layer}, $S$ = {base.S}: {found}"] = partial(
-            piece_map, own, ("Even inputs, A to B (fraction)", "Odd inputs, A to B (fraction)")
+            piece_map, of_layer, ("Even inputs, A to B (fraction)", "Odd inputs, A to B (fraction)")
         )
     for title, name, x, label in [
         (f"Samples, $S$ = {base.S}", "samples", "samples", "Samples (sequences)"),
@@ -184,4 +181,8 @@ def run(study: Study, results: Results) -> None:
         table = against[name].rename(columns={"sampling": "variant"})
         scale = "linear" if name == "depth" else "log"
         panels[title] = partial(piece_curves, table, x, label, scale=scale)
-    results.figure(panels, SAMPLINGS)
+    yield Figure(panels, SAMPLINGS)
+
+
+ACTION = "Map the pieces over a plane of inputs, and count them against S, width and depth."
+protocol = Protocol("pieces", measure=measure, outputs=[outputs], action=ACTION)

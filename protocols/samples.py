@@ -1,35 +1,28 @@
 """Samples: the training set that a network needs, against the length of the sequence."""
 
 if __name__ == "__main__":  # before the slow imports, so that Ctrl-C is caught in them
-    from spikelemma.protocols.harness.command.entry import run_script
+    from spikelemma.protocols import run_script
 
     run_script("samples")
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from spikelemma.analysis.inference.censored import grows_at_most_as
-from spikelemma.analysis.inference.verdicts import PREMISE_UNMET, VIOLATED, decisive
+from spikelemma.analysis.inference.verdicts import PREMISE_UNMET, decisive, judge_groups
 from spikelemma.analysis.plots import samples as plots
-from spikelemma.circuits import InputError
+from spikelemma.analysis.tables.text import write_csv
 from spikelemma.circuits.files.folders import write_manifest
-from spikelemma.learning.classifier import Classifier, write_classifier
-from spikelemma.protocols.harness.experiments import sample_search, sample_tables
-from spikelemma.protocols.harness.experiments.learners import (
-    BASELINES,
-    Cell,
-    Options,
-    cells,
-    recipe,
-)
-from spikelemma.protocols.harness.experiments.sample_search import Tried
-from spikelemma.protocols.harness.output.claims import Claim
-from spikelemma.protocols.harness.output.results import Results
-from spikelemma.protocols.harness.output.tables import write_csv
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.learning.classifier import write_classifier
+from spikelemma.protocols import Claim, Figure, Finding, Protocol, Study, Table
+from spikelemma.protocols.harness.execution.settings import as_typed
+from spikelemma.protocols.parts.samples import search, tables
+from spikelemma.protocols.parts.samples.learners import BASELINES, Cell, Options, cells, recipe
 
 PRESETS = {
     "quick": Options(
@@ -59,64 +52,35 @@ PRESETS = {
 }
 
 
-def _searches_of(variants: list[str], searches: pd.DataFrame) -> pd.DataFrame:
-    return searches[searches["variant"].isin(variants)]
+class Searched(NamedTuple):
+    """Each cell's trainings, and a table with a row for each cell."""
+
+    study: Study
+    tried: dict[Cell, search.Tried]
+    searches: pd.DataFrame
 
 
-def _claim(number: str, circuits: str, variants: list[str], bound: int) -> Claim:
-    return Claim(
-        f"{number}-samples",
-        f"Samples needed grow at most as {'S^2' if bound == 2 else 'S'} {circuits}",
-        "exponent in S of M*",
-        partial(_searches_of, variants),
-        partial(grows_at_most_as, bound),
-    )
+def measure(study: Study) -> Searched:
+    from spikelemma.learning import backend  # noqa: F401  (a missing extra is reported at once)
+
+    recipes = [recipe(c, study.settings, study.options, study.seed) for c in cells(study.options)]
+    tried = search.search(study, recipes, study.options.sizes)
+    by_cell = dict(zip(cells(study.options), tried, strict=True))
+    return Searched(study, by_cell, search.searches_table(study, recipes, tried))
 
 
-CLAIMS = (
-    _claim("2.3", "for the nLIF", ["nLIF"], 2),
-    _claim("3.1", "with a refractory period", ["refractory"], 2),
-    _claim("3.2", "with gain control", ["gain control"], 2),
-    _claim("3.3", "with WTA, PV and SST", ["WTA", "PV+SST"], 2),
-    _claim("3.4", "under the hard cap", ["hard cap"], 1),
-)
-
-
-def _evidence(
-    results: Results, claim: Claim, rows: pd.DataFrame, tried: Mapping[Cell, Tried]
-) -> str:
-    """Save the searches behind a violation, their networks, and the command that repeats them."""
-    study, folder = results.study, results.folder / "counterexamples" / claim.name
-    folder.mkdir(parents=True)
-    write_csv(rows, folder / "searches.csv")
-    for cell in map(Cell._make, rows[list(Cell._fields)].itertuples(index=False)):
-        network = Classifier(**sample_search.chosen(tried[cell])["network"])
-        write_classifier(network, folder / f"S{cell.S}-seed{cell.seed}")
-    own = study.options.replace(models=cell.variant, weights=cell.weights, tasks=cell.task)
-    keys = study.settings.model_dump(mode="json")
-    keys |= {f"samples.{key}": value for key, value in own.model_dump(mode="json").items()}
-    words = ["spikelemma", "run", "samples", "--out", "replay", "--seed", str(study.seed)]
-    for key, value in keys.items():
-        words += ["--set", f"{key}={','.join(map(str, value)) if type(value) is list else value}"]
-    text = f"Claim {claim.name}: {claim.statement}.\n\nTo repeat it:\n\n{shlex.join(words)}\n"
-    (folder / "README.txt").write_text(text, encoding="utf-8")
-    write_manifest(folder, "counterexample", claim=claim.name, seed=study.seed)
-    return folder.relative_to(results.folder.parent).as_posix()
-
-
-def judge(
-    results: Results, claim: Claim, searches: pd.DataFrame, tried: Mapping[Cell, Tried]
-) -> None:
-    """Judge a claim on its worst task, with the positive weights that the paper assumes."""
-    rows = claim.rows(searches)
-    held = rows[rows["weights"] == "positive"]
-    groups = dict(list((held if len(held) else rows).groupby(["variant", "task"], sort=False)))
-    findings = {labels: claim.judge(own, len(groups)) for labels, own in groups.items()}
-    finding, notes, saved = decisive(findings.values()), [], ""
+def on_the_worst_task(bound: int, rows: pd.DataFrame, conditions: int = 1) -> Finding:
+    """Judge M* = O(S^bound) on each task, with the positive weights that the paper assumes."""
+    held, keys = rows[rows["weights"] == "positive"], ["variant", "task"]
+    rows = held if len(held) else rows
+    findings = judge_groups(partial(grows_at_most_as, bound), rows, keys)
+    finding, reached = decisive(findings.values()), rows.groupby(keys, sort=False)["reached"]
+    notes = [finding.note] if finding.note else []
     if finding.witness is not None:
-        worst = next(labels for labels, one in findings.items() if one is finding)
-        censored = f"{(~groups[worst]['reached']).sum()} of {len(groups[worst])} runs censored"
-        notes.append(f"Decided by {worst[0]} on {worst[1]}, {censored}.")
+        runs = reached.get_group(worst := tuple(rows.loc[finding.witness, keys]))
+        notes.append(
+            f"Decided by {' on '.join(worst)}, {(~runs).sum()} of {len(runs)} runs censored."
+        )
         notes.append(
             "The slack is that of M* at the longest S, for laws that meet at the shortest."
         )
@@ -129,41 +93,48 @@ def judge(
         notes += [f"Otherwise, {'; '.join(others)}."] if others else []
         if held.empty:
             finding = finding._replace(verdict=PREMISE_UNMET, premises_held=False)
-        elif finding.verdict == VIOLATED:
-            saved = _evidence(results, claim, groups[worst], tried)
-    if never := [" on ".join(labels) for labels, own in groups.items() if not own["reached"].any()]:
+    if never := [" on ".join(labels) for labels, runs in reached if not runs.any()]:
         notes.append(f"Never reached the target, so not judged: {', '.join(never)}.")
-    results.verdict(claim.name, claim.statement, claim.quantity, finding, " ".join(notes), saved)
+    return finding._replace(note=" ".join(notes))
 
 
-def run(study: Study, results: Results) -> None:
-    """Search for the smallest training set that reaches the target, for each model and length."""
-    from spikelemma.learning import backend  # noqa: F401  (a missing extra is reported at once)
+def save_searches(claim: Claim, searched: Searched, finding: Finding, folder: Path) -> None:
+    """Save the searches behind a violation, their networks, and the command that repeats them."""
+    study, tried, rows = searched
+    worst = rows.loc[finding.witness, tables.CONDITION]
+    write_csv(rows := rows[(rows[tables.CONDITION] == worst).all(axis=1)], folder / "searches.csv")
+    for cell in map(Cell._make, rows[list(Cell._fields)].itertuples(index=False)):
+        if network := search.chosen(tried[cell]).network:
+            write_classifier(network, folder / f"S{cell.S}-seed{cell.seed}")
+    options = study.options.replace(models=cell.variant, weights=cell.weights, tasks=cell.task)
+    words = ["spikelemma", "run", "samples", "--out", "replay", "--seed", str(study.seed)]
+    for key, value in (as_typed(study.settings) | as_typed(options, "samples.")).items():
+        words += ["--set", f"{key}={value}"]
+    text = f"Claim {claim.name}: {claim.statement}.\n\nTo repeat it:\n\n{shlex.join(words)}\n"
+    (folder / "README.txt").write_text(text, encoding="utf-8")
+    write_manifest(folder, "counterexample", claim=claim.name, seed=study.seed)
 
-    if study.circuit or study.tokens is not None:
-        raise InputError(
-            "samples: makes its own circuits and tasks. Run it without --circuit and --tokens, and "
-            "train a circuit of your own with spikelemma.learning.train."
-        )
-    options: Options = study.options
-    recipes = [recipe(cell, study.settings, options, study.seed) for cell in cells(options)]
-    tried = sample_search.search(study, recipes, options.sizes)
-    searches = sample_search.searches_table(study, recipes, tried)
 
-    for claim in CLAIMS:
-        judge(results, claim, searches, {r.cell: t for r, t in zip(recipes, tried, strict=True)})
-    fits = sample_tables.exponents(searches)
-    results.table("trainings", sample_search.trainings_table(recipes, tried))
-    results.table("searches", searches)
-    results.table("exponents", fits, "The exponent of M* in S, with its 95% interval.")
-    results.table(
-        "predictors", sample_tables.predictors(searches), "Rank correlations of measures with M*."
+def _claim(number: str, circuits: str, variants: list[str], bound: int) -> Claim:
+    return Claim(
+        f"{number}-samples",
+        f"Samples needed grow at most as {'S^2' if bound == 2 else 'S'} {circuits}",
+        "exponent in S of M*",
+        lambda searched: searched.searches[searched.searches["variant"].isin(variants)],
+        partial(on_the_worst_task, bound),
+        counterexample=save_searches,
     )
-    results.table(
-        "transfer",
-        sample_tables.transfer(searches),
-        f"Test accuracy in the training model, on the exact engine and on {study.engine}.",
-    )
+
+
+def outputs(searched: Searched) -> Iterator[Table | Figure]:
+    study, tried, searches = searched
+    options, fits = study.options, tables.exponents(searches)
+    yield Table("trainings", search.trainings_table(tried))
+    yield Table("searches", searches)
+    yield Table("exponents", fits, "The exponent of M* in S, with its 95% interval.")
+    yield Table("predictors", tables.predictors(searches), "Rank correlations of measures with M*.")
+    caption = f"Test accuracy in the training model, on the exact engine and on {study.engine}."
+    yield Table("transfer", tables.transfer(searches), caption)
 
     largest, ordinary = max(options.sizes), searches["variant"].isin(BASELINES)
     needed = {
@@ -177,19 +148,35 @@ def run(study: Study, results: Results) -> None:
         for task in options.tasks
     }
     against = partial(plots.samples_against, searches, largest)
-    results.figure(
+    yield Figure(
         needed
         | {
             "Lipschitz constant": partial(
                 against, "l1_total", r"$L$, times plus weights ($\tau_s$ per unit)"
             ),
-            "Causal pieces": partial(
-                against, "pieces", f"Pieces in {sample_search.JITTERED} samples"
-            ),
+            "Causal pieces": partial(against, "pieces", f"Pieces in {search.JITTERED} samples"),
             "From training to the engine": partial(plots.accuracy_moved, searches, study.engine),
         },
         options.models,
     )
     by_task = fits.groupby("task", sort=False)
-    panels = {task.capitalize(): partial(plots.exponents, own) for task, own in by_task}
-    results.figure(panels, name="exponents")
+    panels = {task.capitalize(): partial(plots.exponents, rows) for task, rows in by_task}
+    yield Figure(panels, name="exponents")
+
+
+protocol = Protocol(
+    name="samples",
+    action="Find the smallest training set that reaches the target, for each model and length.",
+    refusal="makes its own circuits and tasks. Run it without --circuit and --tokens, and train a "
+    "circuit of your own with spikelemma.learning.train.",
+    presets=PRESETS,
+    measure=measure,
+    claims=[
+        _claim("2.3", "for the nLIF", ["nLIF"], 2),
+        _claim("3.1", "with a refractory period", ["refractory"], 2),
+        _claim("3.2", "with gain control", ["gain control"], 2),
+        _claim("3.3", "with WTA, PV and SST", ["WTA", "PV+SST"], 2),
+        _claim("3.4", "under the hard cap", ["hard cap"], 1),
+    ],
+    outputs=[outputs],
+)

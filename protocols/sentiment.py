@@ -1,26 +1,27 @@
 """Sentiment: the paper's Example D, on pretrained word vectors and a published lexicon."""
 
 if __name__ == "__main__":  # before the slow imports, so that Ctrl-C is caught in them
-    from spikelemma.protocols.harness.command.entry import run_script
+    from spikelemma.protocols import run_script
 
     run_script("sentiment")
 
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
-from spikelemma.analysis.inference.verdicts import VIOLATED
 from spikelemma.analysis.plots import sentiment as plots
-from spikelemma.circuits import InputError, save_stimulus
+from spikelemma.circuits import save_stimulus
 from spikelemma.circuits.files.folders import write_manifest
-from spikelemma.learning.classifier import Classifier, write_classifier
+from spikelemma.learning.classifier import write_classifier
 from spikelemma.learning.words import VADER, VADER_CREDIT
-from spikelemma.protocols.harness.experiments import example_d
-from spikelemma.protocols.harness.experiments.example_d import Options, Outcome
-from spikelemma.protocols.harness.output.claims import Claim
-from spikelemma.protocols.harness.output.counterexamples import KIND
-from spikelemma.protocols.harness.output.results import Results
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols import Claim, Figure, Finding, Protocol, Study, Table
+from spikelemma.protocols.harness.reporting.counterexamples import KIND
+from spikelemma.protocols.harness.reporting.results import Output
+from spikelemma.protocols.parts.sentiment import example_d
+from spikelemma.protocols.parts.sentiment.example_d import Options, Outcome
 
 PRESETS = {
     "quick": Options(seeds=1, dimensions=32, updates=300, probes=20),
@@ -29,75 +30,82 @@ PRESETS = {
 }
 
 
-def within_pieces(probes: pd.DataFrame) -> pd.DataFrame:
+class Trained(NamedTuple):
+    """Each seed's outcome, and the probes of all."""
+
+    study: Study
+    outcomes: list[Outcome]
+    probes: pd.DataFrame
+
+
+def measure(study: Study) -> Trained:
+    from spikelemma.learning import backend  # noqa: F401  (a missing extra is reported at once)
+
+    words = example_d.labelled_words(study.settings.text_model, study.options)
+    shared = words, study.options, study.engine, float(study.settings.dt), study.seed
+    calls = [(*shared, seed) for seed in range(study.options.seeds)]
+    outcomes = study.compute("training", example_d.train_and_measure, calls)
+    return Trained(study, outcomes, pd.concat([one.probes for one in outcomes], ignore_index=True))
+
+
+def within_pieces(trained: Trained) -> pd.DataFrame:
     """The probes that kept their spikes, against the product of the three parts."""
-    rows = probes[probes["same_spikes"]]
+    rows = trained.probes.query("same_spikes")
     return rows.assign(measured=rows["end_to_end"], bound=rows["product"], S=1, premises_held=True)
 
 
-CLAIMS = (
-    Claim(
-        "D.1-composition",
-        "End-to-end L <= L_in L_network L_out",
-        "change of probability per unit of the word vector",
-        within_pieces,
-    ),
-)
+def changed(trained: Trained) -> str:
+    same = trained.probes["same_spikes"]
+    return f"{(~same).sum()} of {len(same)} perturbations changed the spikes."
 
 
-def _evidence(results: Results, outcome: Outcome, probe: int) -> str:
+def save_pair(claim: Claim, trained: Trained, finding: Finding, folder: Path) -> None:
     """Save the classifier, and the two inputs whose outputs lie too far apart."""
-    folder = results.folder / "counterexamples" / CLAIMS[0].name
-    trained = Classifier(**outcome.network)
-    write_classifier(trained, folder / "classifier")
-    save_stimulus(outcome.pairs[probe], folder / "input.csv")
+    seed, probe = trained.probes.loc[finding.witness, ["seed", "probe"]]
+    write_classifier(network := trained.outcomes[seed].network, folder / "classifier")
+    save_stimulus(trained.outcomes[seed].pairs[probe], folder / "input.csv")
     (folder / "README.txt").write_text(
         "Trials 0 and 1 are a word and its perturbation. To replay them, in this folder:\n\n"
-        f'spikelemma simulate classifier/circuit.toml input.csv --duration "{trained.duration}" '
+        f'spikelemma simulate classifier/circuit.toml input.csv --duration "{network.duration}" '
         "--engine exact --out replay\n",
         encoding="utf-8",
     )
-    write_manifest(folder, KIND, claim=CLAIMS[0].name, seed=results.study.seed)
-    return folder.relative_to(results.folder.parent).as_posix()
+    write_manifest(folder, KIND, claim=claim.name, seed=trained.study.seed)
 
 
-def run(study: Study, results: Results) -> None:
-    """Train an nLIF network on words, score it on others, and measure its Lipschitz constants."""
-    from spikelemma.learning import backend  # noqa: F401  (a missing extra is reported at once)
-
-    if study.circuit or study.tokens is not None:
-        raise InputError(
-            "sentiment: makes its own circuit and input. Run it without --circuit and --tokens, "
-            "and choose the words with the settings text_model and sentiment.lexicon."
-        )
-    options: Options = study.options
-    words = example_d.labelled_words(study.settings.text_model, options)
-    shared = words, options, study.engine, float(study.settings.dt), study.seed
-    calls = [(*shared, seed) for seed in range(options.seeds)]
-    outcomes = study.compute("training", example_d.train_and_measure, calls)
+def outputs(trained: Trained) -> Iterator[Output]:
+    study, outcomes, probes = trained
     scores = pd.concat([outcome.scores for outcome in outcomes], ignore_index=True)
-    probes = pd.concat([outcome.probes for outcome in outcomes], ignore_index=True)
-
-    claim, saved = CLAIMS[0], ""
-    finding = claim.judge(claim.rows(probes), 1)
-    if finding.verdict == VIOLATED:
-        seed, probe = probes.loc[finding.witness, ["seed", "probe"]]
-        saved = _evidence(results, outcomes[seed], probe)
-    note = f"{(~probes['same_spikes']).sum()} of {len(probes)} perturbations changed the spikes."
-    results.verdict(claim.name, claim.statement, claim.quantity, finding, note, saved)
-
-    labels = VADER_CREDIT if options.lexicon == VADER else f"{options.lexicon}."
-    sources = f"Vectors: {study.settings.text_model}. Labels: {labels}"
-    constants = example_d.constants(probes)
-    results.table("accuracy", scores, f"Accuracy on held-out words. {sources}")
-    results.table("lipschitz", constants, "The largest Lipschitz constants, in the max norm.")
-    results.table("probes", probes)
-    (results.folder / "sources.txt").write_text(f"{sources}\n", encoding="utf-8")
-    write_classifier(Classifier(**outcomes[0].network), results.folder / "classifier")
-    results.figure(
+    labels = VADER_CREDIT if study.options.lexicon == VADER else f"{study.options.lexicon}."
+    sources, constants = (
+        f"Vectors: {study.settings.text_model}. Labels: {labels}",
+        example_d.constants(probes),
+    )
+    yield Table("accuracy", scores, f"Accuracy on held-out words. {sources}")
+    yield Table("lipschitz", constants, "The largest Lipschitz constants, in the max norm.")
+    yield Table("probes", probes)
+    yield lambda folder: (folder / "sources.txt").write_text(f"{sources}\n", encoding="utf-8")
+    yield lambda folder: write_classifier(outcomes[0].network, folder / "classifier")
+    yield Figure(
         {
             "Held-out words": partial(plots.accuracies, scores),
             "Output spikes": partial(plots.output_times, probes[probes["seed"] == 0]),
             "Lipschitz constants": partial(plots.composition, probes),
         }
     )
+
+
+protocol = Protocol(
+    name="sentiment",
+    action="Train an nLIF network on words, score it on others, and measure its sensitivity.",
+    refusal="makes its own circuit and input. Run it without --circuit and --tokens, and choose "
+    "the words with the settings text_model and sentiment.lexicon.",
+    presets=PRESETS,
+    measure=measure,
+    claims=[
+        Claim("D.1-composition", "End-to-end L <= L_in L_network L_out",
+              "change of probability per unit of the word vector", within_pieces,
+              note=changed, counterexample=save_pair),
+    ],
+    outputs=[outputs],
+)  # fmt: skip

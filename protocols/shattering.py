@@ -1,12 +1,14 @@
 """Theorem B.1: with O(n) edges and fixed weights, delays alone give any labels to n^2 inputs."""
 
 if __name__ == "__main__":  # before the slow imports, so that Ctrl-C is caught in them
-    from spikelemma.protocols.harness.command.entry import run_script
+    from spikelemma.protocols import run_script
 
     run_script("shattering")
 
 import math
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -14,24 +16,16 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from spikelemma.analysis.inference.verdicts import (
-    CONSISTENT,
-    VIOLATED,
-    Finding,
-    at_least,
-    grows_as,
-)
+from spikelemma.analysis.inference.verdicts import CONSISTENT, Finding, at_least, grows_as
 from spikelemma.analysis.plots.expressivity import against, module_spikes
-from spikelemma.circuits import InputError, Recording
-from spikelemma.circuits.delay_memory import answer_time, delay_memory, queries
+from spikelemma.circuits.delay_memory import answer_time, answers, delay_memory, queries
 from spikelemma.circuits.description.value import Count, Value
 from spikelemma.circuits.units import TIE_MS, Milliseconds, PositiveTime
-from spikelemma.protocols.harness.output.claims import Claim
-from spikelemma.protocols.harness.output.counterexamples import write_counterexample
-from spikelemma.protocols.harness.output.results import Results
-from spikelemma.protocols.harness.sweeps.scenarios import CONTROL, LIF, NLIF
-from spikelemma.protocols.harness.work.settings import Several
-from spikelemma.protocols.harness.work.study import Case, Study
+from spikelemma.protocols import Claim, Figure, Protocol, Table
+from spikelemma.protocols.harness.execution.settings import Several
+from spikelemma.protocols.harness.execution.study import Case, Study
+from spikelemma.protocols.harness.reporting.counterexamples import write_counterexample
+from spikelemma.protocols.harness.sweeps.labels import CONTROL, LIF, NLIF
 
 _Size = Annotated[Count, Field(le=64)]
 ROUNDED, JITTERED, FLOAT64 = "rounded delays", "jittered inputs", "float64"
@@ -81,22 +75,8 @@ PRESETS = {
 }
 
 
-def realised(runs: pd.DataFrame) -> pd.DataFrame:
-    """The share of right labels in each run. The theorem assumes that times can be told apart."""
-    return runs.assign(
-        S=runs["n"], measured=runs["right"], bound=1.0, premises_held=runs["margin_ms"] > TIE_MS
-    )
-
-
-CLAIMS = (
-    Claim(
-        "B.1-shattering",
-        "O(n) edges with fixed weights realise any labelling of n^2 inputs by delays",
-        "least share of right labels",
-        realised,
-        at_least,
-    ),
-)
+#: The study, and a row for each run.
+Measured = tuple[Study, pd.DataFrame]
 
 
 class Run(NamedTuple):
@@ -134,14 +114,7 @@ def case(study: Study, options: Options, run: Run) -> Case:
     return circuit, queries(run.n, rows, shifts)
 
 
-def answers(recording: Recording) -> NDArray[np.bool_]:
-    """Read each trial's label: whether the output neuron fired."""
-    spikes = recording.spikes
-    output = spikes[spikes["layer"] == len(recording.circuit.populations)]
-    return np.isin(recording.stimulus.trials, output["trial"])
-
-
-def measure(study: Study, options: Options, runs: list[Run]) -> pd.DataFrame:
+def answered(study: Study, options: Options, runs: list[Run]) -> pd.DataFrame:
     """Simulate runs of one size together, and compare their answers with their labels."""
     cases = [case(study, options, run) for run in runs]
     duration = max(answer_time(*one) for one in cases)
@@ -186,62 +159,61 @@ def batches(options: Options) -> list[list[Run]]:
     ]
 
 
-def judge(runs: pd.DataFrame) -> tuple[Finding, str]:
-    """Judge the labels and then the edges. Return the finding that decides, and its quantity."""
-    rows = realised(runs)
-    labels = at_least(rows)
-    edges = grows_as(1, or_slower=True)(rows.assign(measured=rows["edges"], premises_held=True), 1)
+def measure(study: Study) -> Measured:
+    calls = [(study.measuring, study.options, batch) for batch in batches(study.options)]
+    return study, pd.concat(study.compute("labellings", answered, calls), ignore_index=True)
+
+
+def realised(measured: Measured, neuron: str = NLIF) -> pd.DataFrame:
+    """The share of right labels in each run. The theorem assumes that times can be told apart."""
+    runs = measured[1][measured[1]["variant"] == neuron]
+    return runs.assign(measured=runs["right"], bound=1.0, premises_held=runs["margin_ms"] > TIE_MS)
+
+
+def labels_then_edges(rows: pd.DataFrame, conditions: int = 1) -> Finding:
+    """Every label must be right, and then the edges must grow no faster than n."""
+    labels, linear = at_least(rows, axis="n"), grows_as(1, or_slower=True, axis="n")
+    edges = linear(rows.assign(measured=rows["edges"], premises_held=True), conditions)
     if labels.verdict == CONSISTENT and edges.verdict != CONSISTENT:
-        return edges, "exponent in n of the edges"
+        return edges._replace(quantity="exponent in n of the edges")
     note = (
-        f"{(runs['wrong'] == 0).sum()} of {len(runs)} labellings realised, up to n = "
-        f"{runs['n'].max()}. Edges grow as n^{edges.measured:.2f}."
+        f"{(rows['wrong'] == 0).sum()} of {len(rows)} labellings realised, up to n = "
+        f"{rows['n'].max()}. Edges grow as n^{edges.measured:.2f}."
     )
-    return labels._replace(note=note), CLAIMS[0].quantity
+    return labels._replace(note=note)
 
 
-def report(study: Study, results: Results, runs: pd.DataFrame) -> None:
-    """Write the verdict, with the run behind it if it is a violation."""
-    claim, saved = CLAIMS[0], ""
-    finding, quantity = judge(runs[runs["variant"] == NLIF])
-    if finding.verdict == VIOLATED:
-        worst = Run(NLIF, *map(int, runs.loc[finding.witness, ["n", "seed"]]))
-        saved, found = f"counterexamples/{claim.name}", case(study, study.options, worst)
-        account = (
-            f"Claim {claim.name}: {claim.statement}.\nMeasured ({quantity}): {finding.measured:g}."
-            f"\nTrial by trial, the last layer should fire at the ones of "
-            f"{labelling(study, worst).ravel().tolist()}."
-        )
-        folder = results.folder / saved
-        write_counterexample(folder, study, found, answer_time(*found), account, claim=claim.name)
-        saved = f"{results.folder.name}/{saved}"
-    note = f"With LIF neurons it is {judge(runs[runs['variant'] == LIF])[0].verdict}."
-    results.verdict(claim.name, claim.statement, quantity, finding, note, saved)
+def with_a_leak(measured: Measured) -> str:
+    return f"With LIF neurons it is {labels_then_edges(realised(measured, LIF)).verdict}."
+
+
+def save_labelling(claim: Claim, measured: Measured, finding: Finding, folder: Path) -> None:
+    study, runs = measured
+    worst = Run(NLIF, *map(int, runs.loc[finding.witness, ["n", "seed"]]))
+    account = (
+        f"Claim {claim.name}: {claim.statement}.\nMeasured ({finding.quantity or claim.quantity}): "
+        f"{finding.measured:g}.\nTrial by trial, the last layer should fire at the ones of "
+        f"{labelling(study, worst).ravel().tolist()}."
+    )
+    found = case(study, study.options, worst)
+    write_counterexample(folder, study, found, answer_time(*found), account, claim=claim.name)
 
 
 def limits(runs: pd.DataFrame, span: float) -> pd.DataFrame:
     """Find where each precision first gives a wrong label, beside the bits that it leaves."""
     rows = []
-    for (variant, precision), own in runs.groupby(["variant", "precision_ms"], sort=False):
-        first = own.loc[own["wrong"] > 0, "n"].min()
-        whole = own.loc[~(own["n"] >= first), "n"].max()
+    for (variant, precision), group in runs.groupby(["variant", "precision_ms"], sort=False):
+        first = group.loc[group["wrong"] > 0, "n"].min()
+        whole = group.loc[~(group["n"] >= first), "n"].max()
         bits = math.log2(span / precision) if precision else math.nan
         rows.append((variant, precision or math.nan, bits, whole, first))
     columns = ["variant", "precision_ms", "bits_in_span", "largest_n_right", "first_n_wrong"]
     return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[3:], "Int64"))
 
 
-def run(study: Study, results: Results) -> None:
-    """Store labellings in delays, read them from spikes, then round and jitter the times."""
-    if study.circuit or study.tokens is not None:
-        raise InputError(
-            "shattering: builds its own circuits and inputs. Run it without --circuit and --tokens."
-        )
+def outputs(measured: Measured) -> Iterator[Table | Figure]:
+    study, runs = measured
     options: Options = study.options
-    calls = [(study.measuring, options, batch) for batch in batches(options)]
-    runs = pd.concat(study.compute("labellings", measure, calls), ignore_index=True)
-    report(study, results, runs)
-
     ideal = runs["variant"].isin([NLIF, LIF, CONTROL])
     sizes = (
         runs[ideal]
@@ -249,9 +221,9 @@ def run(study: Study, results: Results) -> None:
         .groupby(["variant", "n", "edges", "neurons", "margin_ms"], as_index=False, sort=False)
         .agg(labellings=("seed", "size"), realised=("realised", "sum"), right=("right", "mean"))
     )
-    results.table("runs", runs)
-    results.table("sizes", sizes, "Labellings of n x n inputs, and how many the delays realised.")
-    results.table(
+    yield Table("runs", runs)
+    yield Table("sizes", sizes, "Labellings of n x n inputs, and how many the delays realised.")
+    yield Table(
         "limits", limits(runs[~ideal], options.span), "Where finite timing gives wrong labels."
     )
 
@@ -260,18 +232,18 @@ def run(study: Study, results: Results) -> None:
     spikes = study.simulate([example], answer_time(*example))[0].spikes.query("trial == 0")
     names = [population.name for population in example[0].populations]
     row = "".join(map(str, labelling(study, shown)[0, ::-1]))
-    own = runs[runs["variant"] == NLIF]
+    unleaky = runs[runs["variant"] == NLIF]
     counts = pd.concat(
         [
-            own.assign(variant="labels held", count=own["inputs"]),
-            own.assign(variant="edges", count=own["edges"]),
-            own.assign(variant="neurons", count=own["neurons"]),
+            unleaky.assign(variant="labels held", count=unleaky["inputs"]),
+            unleaky.assign(variant="edges", count=unleaky["edges"]),
+            unleaky.assign(variant="neurons", count=unleaky["neurons"]),
         ]
     )
     size = "Size $n$ (bits per delay)"
     right = partial(against, x="n", y="right", labels=(size, "Right labels (share)"), share=True)
     named = runs.assign(variant=runs["precision_ms"].map("{:g} ms".format))
-    results.figure(
+    yield Figure(
         {
             f"Row {row}, asked for its last bit": partial(module_spikes, spikes, names),
             "Size of the network": partial(against, counts, "n", "count", (size, "Count")),
@@ -281,3 +253,19 @@ def run(study: Study, results: Results) -> None:
             "Rounding in float64": partial(right, runs[runs["variant"] == FLOAT64]),
         }
     )
+
+
+protocol = Protocol(
+    name="shattering",
+    action="Store labellings in delays, read them from spikes, then round and jitter the times.",
+    refusal="builds its own circuits and inputs. Run it without --circuit and --tokens.",
+    presets=PRESETS,
+    measure=measure,
+    claims=[
+        Claim("B.1-shattering",
+              "O(n) edges with fixed weights realise any labelling of n^2 inputs by delays",
+              "least share of right labels", realised, labels_then_edges,
+              note=with_a_leak, counterexample=save_labelling),
+    ],
+    outputs=[outputs],
+)  # fmt: skip

@@ -3,13 +3,15 @@
 import importlib
 import re
 import shutil
+from types import ModuleType
 
 import pandas as pd
 import pytest
 
 from on_disk import ROOT
+from spikelemma import protocols
 from spikelemma.protocols import write_report
-from spikelemma.protocols.harness.command.catalogue import PROTOCOLS
+from spikelemma.protocols.harness.cli.names import PROTOCOLS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -40,6 +42,14 @@ def test_the_api_page_names_every_public_name(package):
     )
     assert [name for name in module.__all__ if f"`{name}`" not in text] == []
     assert all(getattr(module, name) for name in module.__all__)
+
+
+def test_the_manual_names_every_public_part_of_a_protocol():
+    text = (ROOT / "docs/own-protocols.md").read_text("utf-8")
+    groups = [getattr(protocols, name) for name in protocols.__all__]
+    names = [name for group in groups if isinstance(group, ModuleType) for name in group.__all__]
+    assert len(names) > 30
+    assert [name for name in names if not re.search(rf"`(\w+\.)?{name}[`(]", text)] == []
 
 
 def test_the_verdicts_in_the_manual_are_those_of_the_standard_run():

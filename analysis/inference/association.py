@@ -23,8 +23,10 @@ def rank_association(
     """
     table = table.dropna(subset=[x, y])
     rng, products, squares = np.random.default_rng(0), np.zeros(_SHUFFLES + 1), np.zeros(2)
-    for _, own in table.groupby(list(within)):
-        ranks = (own[[x, y]].rank().to_numpy().T - (len(own) + 1) / 2) / len(own)
+    for _, group_rows in table.groupby(list(within)):
+        ranks = (group_rows[[x, y]].rank().to_numpy().T - (len(group_rows) + 1) / 2) / len(
+            group_rows
+        )
         orders = np.vstack([ranks[0], rng.permuted(np.tile(ranks[0], (_SHUFFLES, 1)), axis=1)])
         products += orders @ ranks[1]
         squares += (ranks**2).sum(axis=1)

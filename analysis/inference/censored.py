@@ -134,6 +134,6 @@ def grows_at_most_as(bound: float, runs: pd.DataFrame, conditions: int = 1) -> F
         verdict,
         *(fit.exponent, low, high, bound, slack),
         witness=runs["S"].idxmax(),
-        strain=high - bound,
+        severity=high - bound,
         note=note,
     )

@@ -1,4 +1,4 @@
-"""Growth laws in the sequence length S, with intervals over seeds."""
+"""Growth laws along an axis, such as the sequence length S, with intervals over seeds."""
 
 import math
 from typing import NamedTuple
@@ -37,16 +37,21 @@ class Estimate(NamedTuple):
         return self.value - half, self.value + half
 
 
-def asymptotic(table: pd.DataFrame, shortest: float = START_UP) -> pd.DataFrame:
-    """Leave out S < `shortest`, if three other lengths remain."""
-    long = table[table["S"] >= shortest]
-    return long if long["S"].nunique() >= 3 else table
+def asymptotic(table: pd.DataFrame, shortest: float = START_UP, axis: str = "S") -> pd.DataFrame:
+    """Leave out the rows below `shortest` on the axis, if three other values remain."""
+    long = table[table[axis] >= shortest]
+    return long if long[axis].nunique() >= 3 else table
 
 
-def _logs(table: pd.DataFrame, value: str) -> pd.DataFrame:
+def last_three(table: pd.DataFrame, axis: str = "S") -> pd.DataFrame:
+    """Keep the rows of the three largest values on the axis."""
+    return table[table[axis].isin(table[axis].drop_duplicates().nlargest(3))]
+
+
+def _logs(table: pd.DataFrame, value: str, axis: str = "S") -> pd.DataFrame:
     """Return ln(value) as seeds x lengths. Silent or non-positive runs are gaps."""
     usable = table[(table[value] > 0) & np.isfinite(table[value])]
-    return np.log(usable.groupby(["seed", "S"])[value].max().unstack().astype(float))
+    return np.log(usable.groupby(["seed", axis])[value].max().unstack().astype(float))
 
 
 def _slope(logs: pd.DataFrame, x: Array) -> Estimate:
@@ -61,9 +66,9 @@ def _slope(logs: pd.DataFrame, x: Array) -> Estimate:
     return Estimate(round(float(np.mean(slopes)), 12) + 0.0, error, len(slopes))
 
 
-def exponent(table: pd.DataFrame, value: str) -> Estimate:
-    """Estimate b in value ~ S^b from a table with columns `seed`, `S` and `value`."""
-    logs = _logs(table, value)
+def exponent(table: pd.DataFrame, value: str, axis: str = "S") -> Estimate:
+    """Estimate b in value ~ axis^b from a table with those two columns and `seed`."""
+    logs = _logs(table, value, axis)
     return _slope(logs, np.log(logs.columns.to_numpy(float)))
 
 

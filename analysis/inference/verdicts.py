@@ -5,7 +5,7 @@ A judge takes the rows of one condition, with at least the columns `seed`, `S`, 
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,7 +24,11 @@ EXPONENT_TOLERANCE = 0.25
 
 
 class Finding(NamedTuple):
-    """What some rows say about a claim. `witness` labels the row that strains it most."""
+    """What some rows say about a claim.
+
+    `witness` labels the row that is worst for it, and `severity` ranks findings of one verdict.
+    `quantity` says what `measured` is, if it is not the claim's own quantity.
+    """
 
     verdict: str
     measured: float = math.nan
@@ -34,11 +38,13 @@ class Finding(NamedTuple):
     log10_slack: float = math.nan
     premises_held: bool = True
     witness: Hashable | None = None
-    strain: float = -math.inf
+    severity: float = -math.inf
     note: str = ""
     rows_judged: int = 0
+    quantity: str = ""
 
 
+Labels: TypeAlias = tuple[str, ...]
 Judge: TypeAlias = Callable[[pd.DataFrame, int], Finding]
 
 NOTHING_MEASURED = Finding(INCONCLUSIVE, note="No run gave this quantity.")
@@ -65,7 +71,7 @@ def with_slack(rows: pd.DataFrame, upper: bool = True) -> pd.DataFrame:
     return rows.assign(log10_slack=slack.mask(nothing, math.inf))
 
 
-def _against_bound(rows: pd.DataFrame, upper: bool) -> Finding:
+def _against_bound(rows: pd.DataFrame, upper: bool, axis: str) -> Finding:
     rows = with_slack(rows, upper)
     # Where both sides overflow, neither is known to be the larger.
     unknown = np.isinf(rows["measured"]) & np.isinf(rows["bound"])
@@ -75,7 +81,7 @@ def _against_bound(rows: pd.DataFrame, upper: bool) -> Finding:
         witness = slack[held.index].idxmin()
         row, least = held.loc[witness], float(slack[witness])
         by_seed = (
-            held[held["S"] == row["S"]].groupby("seed")["measured"].agg("max" if upper else "min")
+            held[held[axis] == row[axis]].groupby("seed")["measured"].agg("max" if upper else "min")
         )
         kept = INCONCLUSIVE if unknown[held.index].any() else CONSISTENT
         return Finding(
@@ -86,59 +92,60 @@ def _against_bound(rows: pd.DataFrame, upper: bool) -> Finding:
             bound=float(row["bound"]),
             log10_slack=least,
             witness=witness,
-            strain=-least,
+            severity=-least,
         )
 
     return _within_premises(rows[slack.notna()], judge)
 
 
-def at_most(rows: pd.DataFrame, conditions: int = 1) -> Finding:
+def at_most(rows: pd.DataFrame, conditions: int = 1, *, axis: str = "S") -> Finding:
     """One run above its bound, with the premises held, violates the claim.
 
     Rows have `measured`, and `bound` or else `log10_bound`.
     The finding is the row of least slack; its interval is the range over seeds at that length.
     """
-    return _against_bound(rows, upper=True)
+    return _against_bound(rows, True, axis)
 
 
-def at_least(rows: pd.DataFrame, conditions: int = 1) -> Finding:
+def at_least(rows: pd.DataFrame, conditions: int = 1, *, axis: str = "S") -> Finding:
     """One run below its bound, with the premises held, violates the claim.
 
     The slack is log10(measured / bound).
     """
-    return _against_bound(rows, upper=False)
+    return _against_bound(rows, False, axis)
 
 
-def grows_as(target: float, *, or_slower: bool = False, shortest: float = START_UP) -> Judge:
+def grows_as(
+    target: float, *, or_slower: bool = False, shortest: float = START_UP, axis: str = "S"
+) -> Judge:
     """Return a judge of `measured` ~ S^target, within `EXPONENT_TOLERANCE`.
 
     It is consistent if the 95% interval of the exponent lies inside the tolerance, and violated if
     the interval, widened by Bonferroni's rule for the number of conditions, lies outside it on
-    three lengths of `shortest` or more.
+    three lengths of `shortest` or more. `axis` names another column to take the place of S.
     """
     lowest = -math.inf if or_slower else target - EXPONENT_TOLERANCE
     highest = target + EXPONENT_TOLERANCE
 
     def judge_rows(rows: pd.DataFrame, conditions: int) -> Finding:
-        estimate = exponent(asymptotic(rows, shortest), "measured")
+        estimate = exponent(asymptotic(rows, shortest, axis), "measured", axis)
         if not estimate.seeds:
             return NOTHING_MEASURED._replace(note="A growth law needs spikes at three lengths.")
         low, high = estimate.interval()
         wide_low, wide_high = estimate.interval(1 - 0.05 / conditions)
         verdict = CONSISTENT if lowest <= low and high <= highest else INCONCLUSIVE
-        if (wide_high < lowest or wide_low > highest) and rows["S"][
-            rows["S"] >= shortest
-        ].nunique() >= 3:
+        lengths = rows.loc[rows[axis] >= shortest, axis].nunique()
+        if (wide_high < lowest or wide_low > highest) and lengths >= 3:
             verdict = VIOLATED
         if verdict == CONSISTENT and np.isinf(rows["measured"]).any():  # the fit left those out
             verdict = INCONCLUSIVE
-        longest = rows.loc[rows["S"] == rows["S"].max(), "measured"]
+        longest = rows.loc[rows[axis] == rows[axis].max(), "measured"]
         excess = estimate.value - target
         return Finding(
             verdict,
             *(estimate.value, low, high, target),
             witness=longest.idxmax() if excess > 0 else longest.idxmin(),
-            strain=excess if or_slower else abs(excess),
+            severity=excess if or_slower else abs(excess),
         )
 
     def judge(rows: pd.DataFrame, conditions: int = 1) -> Finding:
@@ -150,11 +157,17 @@ def grows_as(target: float, *, or_slower: bool = False, shortest: float = START_
     return judge
 
 
+def judge_groups(judge: Judge, rows: pd.DataFrame, by: Sequence[str]) -> dict[Labels, Finding]:
+    """Judge each group of rows as one of several conditions."""
+    groups = rows.groupby(list(by), sort=False)
+    return {labels: judge(group, groups.ngroups) for labels, group in groups}
+
+
 def decisive(findings: Iterable[Finding]) -> Finding:
-    """Return the finding that settles a claim over several conditions: the worst for the claim."""
+    """Return the finding that decides a claim over several conditions: the worst for the claim."""
     order = [PREMISE_UNMET, CONSISTENT, INCONCLUSIVE, VIOLATED]
     return max(
         findings,
-        key=lambda f: (f.witness is not None, order.index(f.verdict), f.strain),
+        key=lambda f: (f.witness is not None, order.index(f.verdict), f.severity),
         default=NOTHING_MEASURED,
     )

@@ -21,13 +21,15 @@ def layer_rows(replay: Replay) -> list[dict[str, float]]:
     """Return one trial's rows of `lipschitz_bounds`, less the trial's number."""
     rows, circuit = [], replay.recording.circuit
     for layer, population in enumerate(circuit.populations, 1):
-        own = replay.group == layer
+        in_layer = replay.group == layer
         incoming = [entries(p.weights) for p in circuit.projections if p.target == population.name]
         row = {
             "layer": layer,
-            "max_causal_spikes": replay.causal_spikes[own].max() if own.any() else math.nan,
+            "max_causal_spikes": replay.causal_spikes[in_layer].max()
+            if in_layer.any()
+            else math.nan,
             "w_max": max((np.abs(weights).max(initial=0) for weights in incoming), default=0.0),
-            "min_margin": replay.margin[own].min() if own.any() else math.nan,
+            "min_margin": replay.margin[in_layer].min() if in_layer.any() else math.nan,
         }
         bound = log10_layer_bound(row["max_causal_spikes"], row["w_max"], row["min_margin"])
         rows.append(row | {"log10_bound": float(bound)})

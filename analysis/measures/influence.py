@@ -4,9 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from spikelemma.analysis.measures.replay import Array, Indices, Replay
+from spikelemma.analysis.measures.replay import Array, Indices, Replay, replays
 from spikelemma.circuits.description.circuit import Circuit, wiring_of
+from spikelemma.circuits.recording import Recording
 from spikelemma.circuits.units import TIE_MS
 
 
@@ -86,3 +88,22 @@ def mean_distance(matrix: Array) -> float:
     totals, moments = matrix.sum(axis=1), (matrix * (row - column)).sum(axis=1)
     moved = totals > 0
     return float((moments[moved] / totals[moved]).mean()) if moved.any() else math.nan
+
+
+def priming(
+    recording: Recording, pairs: pd.DataFrame, interval: float, length: int
+) -> pd.DataFrame:
+    """Measure what each pair's key does to the output spikes of its query, the last token.
+
+    `pairs` has the numbers of the trials with the `key`, the `query` and `both`.
+    """
+    trials = list(replays(recording))
+    spikes = np.array(
+        [(output_tokens(one, interval, length) == length - 1).sum() for one in trials]
+    )
+    return pairs[["distance", "overlap"]].assign(
+        influence=[
+            influence(trials[k], interval, length).matrix[-1, :-1].sum() for k in pairs["both"]
+        ],
+        extra_spikes=spikes[pairs["both"]] - spikes[pairs["key"]] - spikes[pairs["query"]],
+    )

@@ -1,5 +1,7 @@
 """Causal pieces: the trials of a recording, grouped by their causal paths. See docs/pieces.md."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -74,9 +76,9 @@ def pieces(
     _check_index("neuron", neuron, 0, group["size"] - 1)
     spikes, trials = fired(recording), recording.stimulus.trials
     index = spikes.unit - group["start"]
-    own = (index >= 0) & (index < group["size"]) if neuron is None else index == neuron
-    sample = np.searchsorted(trials, spikes.trial[own])
-    piece = _numbered(_united(path_names(recording)[:, own], sample, len(trials)))
+    counted = (index >= 0) & (index < group["size"]) if neuron is None else index == neuron
+    sample = np.searchsorted(trials, spikes.trial[counted])
+    piece = _numbered(_united(path_names(recording)[:, counted], sample, len(trials)))
     counts = np.bincount(sample, minlength=len(trials))
     return pd.DataFrame({"trial": trials, "piece": piece, "spikes": counts})
 
@@ -125,3 +127,13 @@ def piece_counts(recording: Recording) -> pd.DataFrame:
             "saturated": unseen > SATURATED_ABOVE,
         }
     )
+
+
+def discovery(piece: pd.Series) -> pd.DataFrame:
+    """Count the pieces among the first samples: all of them, a quarter, a sixteenth and so on."""
+    rows = []
+    for samples in sorted({math.ceil(len(piece) / 4**k) for k in range(5)}):
+        sizes = np.bincount(piece[:samples])
+        unseen = np.count_nonzero(sizes == 1) / samples
+        rows.append((samples, len(sizes), unseen, unseen > SATURATED_ABOVE))
+    return pd.DataFrame(rows, columns=["samples", "pieces", "unseen_share", "saturated"])

@@ -85,9 +85,9 @@ def path_names(recording: Recording) -> Names:
 def _trains(recording: Recording, trial: int) -> list[Array]:
     """Return each unit's spike times in one trial."""
     stimulus, spikes = recording.stimulus, fired(recording)
-    given, own = rows_of(stimulus.trial, trial), rows_of(spikes.trial, trial)
-    unit = np.concatenate([stimulus.channel[given], spikes.unit[own]])
-    time = np.concatenate([stimulus.time_ms[given], spikes.time_ms[own]])
+    given, in_trial = rows_of(stimulus.trial, trial), rows_of(spikes.trial, trial)
+    unit = np.concatenate([stimulus.channel[given], spikes.unit[in_trial]])
+    time = np.concatenate([stimulus.time_ms[given], spikes.time_ms[in_trial]])
     counts = np.bincount(unit, minlength=len(wiring_of(recording.circuit).group_of))
     return np.split(time[np.argsort(unit, kind="stable")], np.cumsum(counts)[:-1])
 
@@ -104,8 +104,10 @@ def _arrived(
         for sender in (senders + starts[link["source"]]).tolist():
             yield sender, np.searchsorted(trains[sender] + timing.lag[k], moments, side="right")
     if incoming := timing.incoming:
-        own = slice(incoming.first[unit], incoming.first[unit + 1])
-        for sender, lag in zip(incoming.sender[own].tolist(), incoming.lag[own], strict=True):
+        arriving = slice(incoming.first[unit], incoming.first[unit + 1])
+        for sender, lag in zip(
+            incoming.sender[arriving].tolist(), incoming.lag[arriving], strict=True
+        ):
             yield sender, np.searchsorted(trains[sender] + lag, moments, side="right")
 
 
@@ -147,9 +149,9 @@ def causal_path(recording: Recording, spike: int) -> pd.DataFrame:
     ordinals = {unit: np.arange(members[unit]) for unit in np.flatnonzero(members).tolist()}
     ordinals[root] = np.append(np.arange(members[root]), ordinal)
     parts, size = [np.zeros((4, 0), np.int64)], 0
-    for unit, own in ordinals.items():
-        for sender, counts in _arrived(wiring, timing, trains, unit, own):
-            parts.append(np.array(np.broadcast_arrays(unit, own, sender, counts))[:, counts > 0])
+    for unit, seen in ordinals.items():
+        for sender, counts in _arrived(wiring, timing, trains, unit, seen):
+            parts.append(np.array(np.broadcast_arrays(unit, seen, sender, counts))[:, counts > 0])
             size += parts[-1].shape[1]
         check_limit(size, _MAX_PATH_ROWS, "rows of a causal path", "Choose an earlier spike.")
     rows = np.hstack(parts)

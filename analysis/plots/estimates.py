@@ -39,17 +39,17 @@ def estimates(
         return nothing(ax)
     ax.set(xscale=scales[0], yscale=scales[1], xlabel=labels[0], ylabel=labels[1])
     names = order or list(table["variant"].unique())
-    for variant, own in table.groupby("variant", sort=False):
-        style, low, high = look(variant, names), own[f"{y}_low"], own[f"{y}_high"]
+    for variant, series in table.groupby("variant", sort=False):
+        style, low, high = look(variant, names), series[f"{y}_low"], series[f"{y}_high"]
         layer = 3 if variant == "control" else 2
         if apart:
             points = _APART * (list(names).index(variant) - (len(names) - 1) / 2)
             moved = ax.transData + ScaledTranslation(points / 72, 0, ax.figure.dpi_scale_trans)
-            ax.plot(own[x], own[y], transform=moved, lw=0.7, zorder=layer, **style)
-            ax.vlines(own[x], low, high, transform=moved, color=style["color"], lw=0.5)
+            ax.plot(series[x], series[y], transform=moved, lw=0.7, zorder=layer, **style)
+            ax.vlines(series[x], low, high, transform=moved, color=style["color"], lw=0.5)
         else:
-            ax.plot(own[x], own[y], markevery=len(own) // 10 + 1, zorder=layer, **style)
-            ax.fill_between(own[x], low, high, color=style["color"], alpha=0.14, lw=0)
+            ax.plot(series[x], series[y], markevery=len(series) // 10 + 1, zorder=layer, **style)
+            ax.fill_between(series[x], low, high, color=style["color"], alpha=0.14, lw=0)
     ax.update_datalim(table[[x, y]].dropna().to_numpy(float))
     ax.margins(x=0.09 if apart else 0.05)
     ax.autoscale_view()
@@ -89,8 +89,10 @@ def piece_curves(
     if table.empty:
         return ax
     names = order or list(table["variant"].unique())
-    for variant, own in table[table["saturated"]].groupby("variant", sort=False):
-        ax.plot(own[x], own["pieces"], ls="", ms=4, mfc="white", zorder=4, **look(variant, names))
+    for variant, series in table[table["saturated"]].groupby("variant", sort=False):
+        ax.plot(
+            series[x], series["pieces"], ls="", ms=4, mfc="white", zorder=4, **look(variant, names)
+        )
     ceiling = table.groupby(x)["samples"].max()
     ax.plot(ceiling.index, ceiling, color="black", ls="--", lw=0.8, zorder=1)
     ax.set_ylim(0.7, 2 * ceiling.max())

@@ -7,12 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image
-from scipy.spatial import KDTree
 
 from spikelemma.analysis.plots.style import DOUBLE_COLUMN, literal, look, paper_style
 
@@ -20,18 +18,6 @@ from spikelemma.analysis.plots.style import DOUBLE_COLUMN, literal, look, paper_
 Panel: TypeAlias = Callable[..., Axes]
 
 _ROW_HEIGHT = 1.95
-
-
-def _with_palette(image: Image.Image) -> Image.Image:
-    """Keep the 256 commonest colours, which looks the same in a quarter of the bytes."""
-    pixels = np.asarray(image.convert("RGBA")).view(np.uint32)[..., 0]
-    packed, place, count = np.unique(pixels, return_inverse=True, return_counts=True)
-    colours = packed[:, None].view(np.uint8)[:, :3]
-    palette = colours[np.argsort(-count, kind="stable")[:256]]
-    nearest = KDTree(palette).query(colours)[1].astype(np.uint8)
-    small = Image.fromarray(nearest[place].reshape(pixels.shape))
-    small.putpalette(palette.tobytes())
-    return small
 
 
 def save(figure: Figure, stem: Path) -> None:
@@ -43,7 +29,9 @@ def save(figure: Figure, stem: Path) -> None:
     drawn = io.BytesIO()
     figure.savefig(drawn, format="png", pil_kwargs={"compress_level": 0})
     with Image.open(drawn) as image:
-        _with_palette(image).save(f"{stem}.png", dpi=image.info["dpi"])
+        # With 256 colours it looks the same in a quarter of the bytes.
+        small = image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+        small.save(f"{stem}.png", dpi=image.info["dpi"])
 
 
 def title(ax: Axes, number: int, text: str) -> None:

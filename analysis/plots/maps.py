@@ -30,9 +30,9 @@ def colour_apart(piece: NDArray[np.int64], colours: int) -> NDArray[np.int64]:
             neighbours[a].add(b)
             neighbours[b].add(a)
     colour = np.full(piece.max() + 1, -1)
-    for own in sorted(np.unique(piece).tolist(), key=lambda own: -len(neighbours[own])):
-        taken = np.bincount(colour[list(neighbours[own])] + 1, minlength=colours + 1)[1:]
-        colour[own] = (np.roll(taken, -own).argmin() + own) % colours
+    for label in sorted(np.unique(piece).tolist(), key=lambda label: -len(neighbours[label])):
+        taken = np.bincount(colour[list(neighbours[label])] + 1, minlength=colours + 1)[1:]
+        colour[label] = (np.roll(taken, -label).argmin() + label) % colours
     return colour[piece]
 
 

@@ -44,10 +44,12 @@ def raster(spikes: pd.DataFrame, *, ax: Axes | None = None, order: Sequence[str]
     if spikes.empty:
         return nothing(ax)
     colours = {"E": "black", "PV": VERMILLION, "SST": BLUE}
-    for (layer, kind), own in spikes.groupby(["layer", "population"]):
-        size = own["neuron"].max() + 1
-        rows = base + own["neuron"]
-        ax.vlines(own["time_ms"], rows - 0.45, rows + 0.45, color=colours.get(kind, GREEN), lw=0.6)
+    for (layer, kind), cells in spikes.groupby(["layer", "population"]):
+        size = cells["neuron"].max() + 1
+        rows = base + cells["neuron"]
+        ax.vlines(
+            cells["time_ms"], rows - 0.45, rows + 0.45, color=colours.get(kind, GREEN), lw=0.6
+        )
         ticks[base + size / 2 - 0.5] = f"{kind}{layer}"
         base += size + 1
     ax.set_yticks(list(ticks), list(ticks.values()))
@@ -60,10 +62,12 @@ def potentials(traces: pd.DataFrame, *, ax: Axes | None = None, order: Sequence[
     """Draw one neuron's rows of `recording.traces`, once for each `variant` if there are any."""
     ax = axes(ax)
     named = traces if "variant" in traces else traces.assign(variant="")
-    for variant, own in named.groupby("variant", sort=False):
+    for variant, series in named.groupby("variant", sort=False):
         colour = look(variant, order or list(named["variant"].unique()))["color"]
-        ax.plot(own["time_ms"], own["v"], color=colour, lw=0.6 if variant == "control" else 0.9)
-        ax.plot(own["time_ms"], own["threshold"], color=colour, ls=":", lw=0.8)
+        ax.plot(
+            series["time_ms"], series["v"], color=colour, lw=0.6 if variant == "control" else 0.9
+        )
+        ax.plot(series["time_ms"], series["threshold"], color=colour, ls=":", lw=0.8)
     ax.set(xlabel="Time (ms)", ylabel="Potential $V$ (dimensionless)", xlim=(0, None))
     ax.set_ylim(None, 1.25 * ax.get_ylim()[1])
     _key(ax, {"$V$": "-", "threshold": ":"}, ncols=2, loc="upper left")
@@ -99,11 +103,11 @@ def curves(
     rows = rows[np.isfinite(rows[y].astype(float)) & ((rows[y] > 0) | (scale != "log"))]
     if rows.empty:
         return nothing(ax)
-    for variant, own in rows.groupby("variant", sort=False):
+    for variant, series in rows.groupby("variant", sort=False):
         style = look(variant, order or list(rows["variant"].unique()))
-        _band(ax, own, x, y, style)
+        _band(ax, series, x, y, style)
         for column, dashes in zip((bounds or {}).values(), _BOUND_STYLES, strict=False):
-            medians = own.groupby(x)[column].median()
+            medians = series.groupby(x)[column].median()
             ax.plot(medians.index, medians, color=style["color"], ls=dashes, lw=0.8)
     _doubling(ax, x_label)
     if x_label != LENGTH and rows[x].max() < 100 * rows[x].min():
@@ -141,8 +145,8 @@ def levels(
 ) -> Axes:
     """Draw each variant's median and range of `y` at its value of a parameter `x`."""
     ax = axes(ax)
-    for (variant, at), own in rows.groupby(["variant", x], sort=False):
-        low, median, high = own[y].agg(["min", "median", "max"])
+    for (variant, at), series in rows.groupby(["variant", x], sort=False):
+        low, median, high = series[y].agg(["min", "median", "max"])
         ax.errorbar(
             at, median, [[median - low], [high - median]], ms=4, capsize=2, **look(variant, order)
         )
@@ -169,10 +173,10 @@ def against_bound(
     ax, runs = axes(ax), runs[runs[y] > 0]
     if runs.empty:
         return nothing(ax)
-    for variant, own in runs.groupby("variant", sort=False):
+    for variant, series in runs.groupby("variant", sort=False):
         style = look(variant, order or list(runs["variant"].unique()))
-        _band(ax, own.assign(log=np.log10(own[y])), "S", "log", style)
-        bound = own.groupby("S")["log10_bound"].median()
+        _band(ax, series.assign(log=np.log10(series[y])), "S", "log", style)
+        bound = series.groupby("S")["log10_bound"].median()
         ax.plot(bound.index, bound, color=style["color"], ls="--", lw=0.8)
         found = worst[worst["variant"] == variant]
         ax.plot(found["S"], np.log10(found[y].astype(float)), color=style["color"], ls=":", lw=1.3)
@@ -206,9 +210,9 @@ def cases(
     """Draw one value of `x` for each named `case` and `variant`."""
     ax, names = axes(ax), list(rows["case"].unique())
     groups = rows.groupby("variant", sort=False)
-    for number, (variant, own) in enumerate(groups):
-        heights = own["case"].map(names.index) + 0.25 * (number - (groups.ngroups - 1) / 2)
-        ax.plot(own[x], heights, ls="", ms=3.5, clip_on=False, **look(variant, order))
+    for number, (variant, series) in enumerate(groups):
+        heights = series["case"].map(names.index) + 0.25 * (number - (groups.ngroups - 1) / 2)
+        ax.plot(series[x], heights, ls="", ms=3.5, clip_on=False, **look(variant, order))
     ax.set_yticks(range(len(names)), names)
     ax.grid(axis="y", color="#e6e6e6", lw=0.5)
     ax.set(xlabel=label, xscale=scale, ylim=(len(names) - 0.5, -0.5))
@@ -228,8 +232,8 @@ def paths(
 ) -> Axes:
     """Draw the path of each variant's medians of `x` and `y` as S grows, marked at its end."""
     ax = axes(ax)
-    for variant, own in rows[rows[y] > 0].groupby("variant", sort=False):
-        medians = own.groupby("S")[[x, y]].median()
+    for variant, series in rows[rows[y] > 0].groupby("variant", sort=False):
+        medians = series.groupby("S")[[x, y]].median()
         ax.plot(medians[x], medians[y], lw=0.7, ms=4, markevery=[-1], **look(variant, order))
     _doubling(ax, LENGTH)
     ax.set(xlabel=labels[0], ylabel=labels[1], yscale="log")

@@ -40,8 +40,8 @@ def samples_needed(
 ) -> Axes:
     """Draw M* against S: the median over seeds, on a bar of their range, censored runs above."""
     ax, names = axes(ax), order or list(searches["variant"].unique())
-    for variant, own in searches.groupby("variant", sort=False):
-        sizes = own["high"].clip(upper=_ABOVE * largest).groupby(own["S"])
+    for variant, series in searches.groupby("variant", sort=False):
+        sizes = series["high"].clip(upper=_ABOVE * largest).groupby(series["S"])
         middle = np.exp(sizes.agg(lambda seeds: np.log(seeds).median()))
         middle = middle.mask(middle > largest, _ABOVE * largest)
         x, style = middle.index * _apart(variant, names), look(variant, names)
@@ -68,9 +68,9 @@ def samples_against(
     rows = searches[searches[measure].astype(float).between(0, np.inf, inclusive="neither")]
     if rows.empty:
         return nothing(ax)
-    for variant, own in rows.groupby("variant", sort=False):
-        sizes = own["high"].clip(upper=_ABOVE * largest) * _apart(variant, names) ** 2
-        ax.plot(own[measure], sizes, ls="", ms=2, mew=0, alpha=0.7, **look(variant, names))
+    for variant, series in rows.groupby("variant", sort=False):
+        sizes = series["high"].clip(upper=_ABOVE * largest) * _apart(variant, names) ** 2
+        ax.plot(series[measure], sizes, ls="", ms=2, mew=0, alpha=0.7, **look(variant, names))
     ax.set(xscale="log", xlabel=label)
     if rows[measure].max() < 100 * rows[measure].min():
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
@@ -88,8 +88,8 @@ def accuracy_moved(
     if (rows := searches.dropna(subset="engine_accuracy")).empty:
         return nothing(ax)
     ax.plot([40, 100], [40, 100], color=GREY, ls="--", lw=0.6)
-    for variant, own in rows.groupby("variant", sort=False):
-        x, y = 100 * own["stepped_accuracy"], 100 * own["engine_accuracy"]
+    for variant, series in rows.groupby("variant", sort=False):
+        x, y = 100 * series["stepped_accuracy"], 100 * series["engine_accuracy"]
         ax.plot(x, y, ls="", mew=0, alpha=0.8, **look(variant, names))
     ax.set(xlabel="Accuracy in the training model (%)", ylabel=f"Accuracy on {engine} (%)")
     return ax

@@ -28,9 +28,15 @@ def output_times(
     for label, (name, colour, marker) in enumerate(
         [("negative", VERMILLION, "x"), ("positive", BLUE, "o")]
     ):
-        own = probes[probes["label"] == label]
+        of_label = probes[probes["label"] == label]
         ax.plot(
-            own["negative_ms"], own["positive_ms"], marker, color=colour, mew=0.6, ms=2, label=name
+            of_label["negative_ms"],
+            of_label["positive_ms"],
+            marker,
+            color=colour,
+            mew=0.6,
+            ms=2,
+            label=name,
         )
     corner = ax.get_xlim()[0]
     ax.axline((corner, corner), slope=1, color=GREY, ls="--", lw=0.6)

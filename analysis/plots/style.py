@@ -1,11 +1,13 @@
 """The look of every figure. Colours are Okabe and Ito's, which colour-blind readers tell apart."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 
 #: Journal column widths, 89 mm and 183 mm, in inches.
 SINGLE_COLUMN, DOUBLE_COLUMN = 89 / 25.4, 183 / 25.4
@@ -46,6 +48,21 @@ def paper_style() -> Any:
 def literal(text: str) -> str:
     """Keep the user's text from being typeset as mathematics."""
     return text.replace("$", r"\$")
+
+
+@cache
+def _advance(character: str) -> float:
+    """Computer Modern has no glyph for some characters, which then count as a capital."""
+    font = get_font(findfont("cmr10"))
+    font.set_size(10, 72)
+    return font.load_char(
+        ord(character if font.get_char_index(ord(character)) else "N")
+    ).linearHoriAdvance
+
+
+def printed_length(text: str) -> float:
+    """Return how many digits wide LaTeX sets some text."""
+    return sum(map(_advance, text)) / _advance("0")
 
 
 def axes(ax: Axes | None) -> Axes:

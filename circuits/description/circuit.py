@@ -8,85 +8,14 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from spikelemma.circuits.description.instantaneous import Instantaneous, check_circuit, check_layer
-from spikelemma.circuits.description.mechanisms import PV, SST, WTA, GainControl
-from spikelemma.circuits.description.neuron_model import NeuronModel, check_mechanisms
+from spikelemma.circuits.description.population import Population, Projection
 from spikelemma.circuits.description.synapses import Synapses, check_synapses, lists_synapses
-from spikelemma.circuits.description.value import Count, FieldError, Positive, Value
-from spikelemma.circuits.description.weights import Distribution, Weights
+from spikelemma.circuits.description.value import Count, FieldError, Value
+from spikelemma.circuits.description.weights import Distribution
 from spikelemma.circuits.description.wiring import INPUT, Wiring, wire
 from spikelemma.circuits.errors import InputError, suggest
 from spikelemma.circuits.limits import MAX_NEURONS, check_limit
-from spikelemma.circuits.units import Milliseconds, PositiveTime, Time
-
-
-class Population(Value):
-    """One layer of excitatory neurons, with its mechanisms and local interneurons.
-
-    dV/dt = I - V / tau_m and dI/dt = -I / tau_s; `tau_m=None` is the nLIF. At V >= `threshold`
-    the neuron fires, and V is held at 0 for `refractory`. It fires at most `spike_cap` times.
-    At each multiple of `reset_every`, every V becomes 0, and a crossing at that instant is lost.
-    A `model` puts your own equations in the place of this neuron.
-    `instantaneous` takes the current I away, so that spikes act on V at once.
-    """
-
-    name: Annotated[str, Field(min_length=1)]
-    size: Count
-    tau_s: PositiveTime = Milliseconds(5)
-    tau_m: PositiveTime | None = None
-    threshold: Positive = 1.0
-    refractory: Time = Milliseconds(0)
-    spike_cap: Count | None = None
-    reset_every: PositiveTime | None = None
-    gain_control: GainControl | None = None
-    wta: WTA | None = None
-    pv: PV | None = None
-    sst: SST | None = None
-    model: NeuronModel | None = None
-    instantaneous: Instantaneous | None = None
-
-    @model_validator(mode="after")
-    def _check_instantaneous(self) -> Self:
-        check_layer(self)
-        return self
-
-    @model_validator(mode="after")
-    def _check_model(self) -> Self:
-        check_mechanisms(self)
-        return self
-
-    @property
-    def interneurons(self) -> dict[str, PV | SST]:
-        """The local interneuron populations that are present, by their name in tables."""
-        return {kind: cells for kind, cells in [("PV", self.pv), ("SST", self.sst)] if cells}
-
-    @property
-    def coupled(self) -> bool:
-        """Whether a mechanism makes one neuron's spikes depend on its neighbours'."""
-        return bool(self.gain_control or self.wta or self.interneurons)
-
-
-class Projection(Value):
-    """Synapses from `source` (a population's name, or "input") to `target`.
-
-    `weights` is a post x pre matrix, or `Synapses`; a SciPy sparse matrix becomes the latter. A
-    spike adds w / tau_s to I after `delay` plus the synapse's own. A weight of 0 is no synapse.
-    """
-
-    source: str
-    target: str
-    weights: Weights
-    delay: Time = Milliseconds(0)
-
-    @property
-    def synapses(self) -> Synapses:
-        """The weights as a list, however they were given. `delay` is not part of its `delay_ms`."""
-        if isinstance(self.weights, Synapses):
-            return self.weights
-        post, pre = np.nonzero(self.weights)
-        return Synapses(
-            shape=self.weights.shape, post=post, pre=pre, weight=self.weights[post, pre]
-        )
+from spikelemma.circuits.units import Milliseconds, Time
 
 
 class Circuit(Value):
@@ -119,7 +48,7 @@ class Circuit(Value):
             p.size * cells.size for p in self.populations for cells in p.interneurons.values()
         )
         check_synapses(2 * local + sum(p.weights.size for p in self.projections))
-        check_circuit(self)
+        _check_instantaneous(self)
         return self
 
     @classmethod
@@ -201,6 +130,34 @@ _LAYER_KEYS = [*Population.model_fields, "weights", "delay"]
 def wiring_of(circuit: Circuit) -> Wiring:
     """Return the circuit as the plain arrays that engines and kernels read."""
     return circuit._wiring
+
+
+def instantaneous_synapses(circuit: Circuit) -> str:
+    """Say, as a clause of a message, that a circuit is of this kind. Otherwise return ""."""
+    return "its layers are `instantaneous`" if circuit.populations[0].instantaneous else ""
+
+
+def user_equations(circuit: Circuit) -> str:
+    """Name the first layer with a model, as a clause of a message. Without one, return ""."""
+    numbers = [number for number, layer in enumerate(circuit.populations, 1) if layer.model]
+    return f"layer {numbers[0]} has its own equations" if numbers else ""
+
+
+def _check_instantaneous(circuit: Circuit) -> None:
+    """Refuse a mixture of instantaneous layers and others, and delays between the former."""
+    others = [layer.name for layer in circuit.populations if layer.instantaneous is None]
+    if len(others) == len(circuit.populations):
+        return
+    if others:
+        raise InputError(
+            f"instantaneous: layer {others[0]!r} lacks it. Give it to every layer, or to none."
+        )
+    for p in circuit.projections:
+        if p.delay or np.any(getattr(p.weights, "delay_ms", None)):
+            raise InputError(
+                f"delay: the synapses from {p.source} to {p.target} have one, which instantaneous "
+                "layers do not model. Remove it."
+            )
 
 
 def _sizes(inputs: int, populations: Sequence[Population]) -> dict[str, int]:

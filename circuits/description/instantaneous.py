@@ -1,6 +1,6 @@
 """Layers whose synapses move the potential at once: the model of docs/self-connection.md."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,6 @@ from spikelemma.circuits.description.value import FieldError, Value, lower_case
 from spikelemma.circuits.description.weights import Matrix, finite_matrix
 from spikelemma.circuits.errors import InputError
 from spikelemma.circuits.units import Milliseconds, Time, carries_unit
-
-if TYPE_CHECKING:
-    from spikelemma.circuits.description.circuit import Circuit, Population
-
-#: The keys of a layer that keep their meaning beside `instantaneous`.
-_SHARED_KEYS = ("name", "size", "tau_m", "threshold", "instantaneous")
 
 
 def finite_vector(value: Any) -> NDArray[np.float64]:
@@ -69,44 +63,3 @@ class Instantaneous(Value):
                 "symmetric matrix, or use a projection from the layer to itself.",
             )
         return self
-
-
-def instantaneous_synapses(circuit: "Circuit") -> str:
-    """Say, as a clause of a message, that a circuit is of this kind. Otherwise return ""."""
-    return "its layers are `instantaneous`" if circuit.populations[0].instantaneous else ""
-
-
-def check_layer(layer: "Population") -> None:
-    """Refuse the keys and shapes that do not fit a layer's `instantaneous`."""
-    if (own := layer.instantaneous) is None:
-        return
-    for key, field in type(layer).model_fields.items():
-        if key not in _SHARED_KEYS and getattr(layer, key) != field.default:
-            fix = "Use instantaneous.dead_time" if key == "refractory" else "Remove one of the two"
-            raise FieldError(key, f"is not modelled in a layer that is `instantaneous`. {fix}.")
-    n = layer.size
-    for key in ("self_connection", "initial", "bias_hz"):
-        square = key == "self_connection"
-        shapes = [(n, n)] if square else [(1,), (n,)]
-        fix = f"{n} rows of {n}" if square else f"one number or {n}"
-        if (value := getattr(own, key)) is not None and value.shape not in shapes:
-            raise FieldError(
-                f"instantaneous.{key}", f"has shape {value.shape} in a layer of {n}. Give {fix}."
-            )
-
-
-def check_circuit(circuit: "Circuit") -> None:
-    """Refuse a mixture of instantaneous layers and others, and delays between the former."""
-    others = [layer.name for layer in circuit.populations if layer.instantaneous is None]
-    if len(others) == len(circuit.populations):
-        return
-    if others:
-        raise InputError(
-            f"instantaneous: layer {others[0]!r} lacks it. Give it to every layer, or to none."
-        )
-    for p in circuit.projections:
-        if p.delay or np.any(getattr(p.weights, "delay_ms", None)):
-            raise InputError(
-                f"delay: the synapses from {p.source} to {p.target} have one, which instantaneous "
-                "layers do not model. Remove it."
-            )

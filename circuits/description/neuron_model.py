@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
@@ -22,9 +22,6 @@ from spikelemma.circuits.description.quantities import (
 )
 from spikelemma.circuits.description.value import FieldError, Value, lower_case
 from spikelemma.circuits.errors import InputError, suggest
-
-if TYPE_CHECKING:
-    from spikelemma.circuits.description.circuit import Circuit, Population
 
 _MAX_TEXT = 20_000
 
@@ -206,35 +203,3 @@ def parse(model: NeuronModel) -> Parsed:
                     f"{unit_name(wanted)}. Say what a weight of 1 adds, in that unit.",
                 )
     return Parsed(equations, threshold, reset, constants, initial, unit)
-
-
-def own_equations(circuit: "Circuit") -> str:
-    """Name the first layer with a model, as a clause of a message. Without one, return ""."""
-    numbers = [number for number, layer in enumerate(circuit.populations, 1) if layer.model]
-    return f"layer {numbers[0]} has its own equations" if numbers else ""
-
-
-def check_mechanisms(layer: "Population") -> None:
-    """Refuse the keys of a layer that have no meaning beside its own equations."""
-    if layer.model is None:
-        return
-    for key in ("tau_s", "tau_m", "threshold"):
-        if (value := getattr(layer, key)) != type(layer).model_fields[key].default:
-            raise FieldError(
-                key,
-                f"got {value}, but it belongs to the built-in neuron, which `model` replaces. "
-                "Set it only in layers without a model.",
-            )
-    if layer.gain_control:
-        raise FieldError(
-            "gain_control",
-            "needs the built-in neuron, whose potential has no unit and rests at 0. Remove it, or "
-            "remove `model`.",
-        )
-    for kind, cells in layer.interneurons.items():
-        if cells.mode == "threshold":
-            raise FieldError(
-                f"{kind.lower()}.mode",
-                "'threshold' needs the built-in neuron: a model's threshold is a condition, with "
-                'no level to raise. Use mode = "current".',
-            )

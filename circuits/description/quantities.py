@@ -40,7 +40,7 @@ class Quantity(NamedTuple):
 
 
 def _units() -> dict[str, Quantity]:
-    roots = {name: (0, own) for name, own in _NAMED.items() if name != "mmolar"}
+    roots = {name: (0, unit_of) for name, unit_of in _NAMED.items() if name != "mmolar"}
     roots |= {"meter": roots["metre"], "ampere": roots["amp"], "molar": (3, _NAMED["mmolar"])}
     units = {
         prefix + name: Quantity(float(f"1e{power + shift}"), dimension)
@@ -76,8 +76,8 @@ def combine(left: Dimension, right: Dimension, power: float = 1) -> Dimension:
 def unit_name(dimension: Dimension) -> str:
     """Write a dimension in the base units that Brian2's equations take."""
     for suffix, power in [("", 0), ("/second", 1)]:
-        for name, own in _NAMED.items():
-            if combine(dimension, SECOND, power) == own and dimension != PLAIN:
+        for name, unit_of in _NAMED.items():
+            if combine(dimension, SECOND, power) == unit_of and dimension != PLAIN:
                 return name + suffix
     powers = [f"{name}**{power:g}" for name, power in zip(_SI, dimension, strict=True) if power]
     return "*".join(powers) or "1"

@@ -7,16 +7,14 @@ channel and neuron is a *unit* with one index: the channels first, then group af
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from spikelemma.circuits.description.mechanisms import Interneurons
+from spikelemma.circuits.description.population import Population, Projection
 from spikelemma.circuits.description.synapses import Synapses
-
-if TYPE_CHECKING:
-    from spikelemma.circuits.description.circuit import Population, Projection
-    from spikelemma.circuits.description.mechanisms import Interneurons
 
 INPUT = "input"
 KINDS = (INPUT, "E", "PV", "SST")
@@ -96,8 +94,10 @@ class Wiring:
         sparse = self.links["sparse"].tolist()
         for pair in set(ends):
             if ends.count(pair) > 1 or sparse[ends.index(pair)]:
-                own = [self._listed(self.links[k]) for k, same in enumerate(ends) if same == pair]
-                units, delay, entry = map(np.concatenate, zip(*own, strict=True))
+                listed = [
+                    self._listed(self.links[k]) for k, same in enumerate(ends) if same == pair
+                ]
+                units, delay, entry = map(np.concatenate, zip(*listed, strict=True))
                 order = np.lexsort((delay, units))
                 marks[entry[order][1:]] = np.diff(units[order]) == 0
         return marks
@@ -108,10 +108,10 @@ class Wiring:
             pair = np.flatnonzero(self.matrix(link))
             return pair, np.full(len(pair), link["delay"]), link["offset"] + pair
         source, target = self.groups[[link["source"], link["target"]]]
-        own, sparse = self.span(link), self.sparse
-        post = sparse.target[own].astype(np.int64) - target["start"]
-        pair = post * source["size"] + sparse.sender[own] - source["start"]
-        return pair, sparse.delay[own], sparse.entry[own]
+        span, sparse = self.span(link), self.sparse
+        post = sparse.target[span].astype(np.int64) - target["start"]
+        pair = post * source["size"] + sparse.sender[span] - source["start"]
+        return pair, sparse.delay[span], sparse.entry[span]
 
     def matrix(self, link: np.void) -> NDArray[np.float64]:
         """Return the weights of a link that is not sparse, post x pre."""
@@ -127,8 +127,8 @@ class Wiring:
 
     def carries(self, link: np.void) -> bool:
         """Say whether a link has any synapse."""
-        own = self.sparse.weight[self.span(link)] if link["sparse"] else self.matrix(link)
-        return bool(own.any())
+        values = self.sparse.weight[self.span(link)] if link["sparse"] else self.matrix(link)
+        return bool(values.any())
 
     def group(self, layer: int, kind: str = "E") -> int:
         """Return the index of a layer's group of the given kind."""
@@ -156,7 +156,7 @@ class _Builder:
         return len(self.groups) - 1
 
     def neurons(
-        self, layer: int, kind: str, cells: "Population | Interneurons", **fields: Any
+        self, layer: int, kind: str, cells: Population | Interneurons, **fields: Any
     ) -> int:
         return self.group(
             layer,
@@ -175,8 +175,8 @@ class _Builder:
         self.matrices.append(np.broadcast_to(weights, shape).ravel())
 
     def sparse_link(self, source: int, target: int, synapses: Synapses, delay: float) -> None:
-        senders, own = self.groups[source], synapses.delay_ms
-        delays = delay + (np.zeros(synapses.size) if own is None else own)
+        senders, extra_ms = self.groups[source], synapses.delay_ms
+        delays = delay + (np.zeros(synapses.size) if extra_ms is None else extra_ms)
         order = np.lexsort((synapses.weight, synapses.post, delays, synapses.pre))
         order = order[synapses.weight[order] != 0]
         offset = sum(matrix.size for matrix in self.matrices)
@@ -197,7 +197,7 @@ class _Builder:
             )
         )
 
-    def interneurons(self, layer: int, host: int, population: "Population") -> None:
+    def interneurons(self, layer: int, host: int, population: Population) -> None:
         added = {}
         for kind, cells in population.interneurons.items():
             added[kind] = self.neurons(layer, kind, cells, threshold=1.0)
@@ -229,7 +229,7 @@ def _records(rows: list[dict[str, Any]], dtype: np.dtype[np.void]) -> NDArray[np
 
 
 def wire(
-    inputs: int, populations: Sequence["Population"], projections: Sequence["Projection"]
+    inputs: int, populations: Sequence[Population], projections: Sequence[Projection]
 ) -> Wiring:
     """Flatten a circuit. Layer k's excitatory neurons are group k; interneurons follow them all."""
     builder = _Builder()

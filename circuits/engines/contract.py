@@ -6,8 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from spikelemma.circuits.description.circuit import Circuit
-from spikelemma.circuits.description.instantaneous import instantaneous_synapses
+from spikelemma.circuits.description.circuit import Circuit, instantaneous_synapses
 from spikelemma.circuits.description.wiring import Wiring
 from spikelemma.circuits.errors import EngineError, InputError
 from spikelemma.circuits.inputs.stimulus import Stimulus

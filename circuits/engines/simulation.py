@@ -5,13 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from spikelemma.circuits.description.circuit import Circuit, wiring_of
-from spikelemma.circuits.description.instantaneous import instantaneous_synapses
-from spikelemma.circuits.description.neuron_model import own_equations
+from spikelemma.circuits.description.circuit import (
+    Circuit,
+    instantaneous_synapses,
+    user_equations,
+    wiring_of,
+)
 from spikelemma.circuits.engines.contract import Engine, Outcome, Task, check_input
+from spikelemma.circuits.engines.grid import engine as grid
 from spikelemma.circuits.engines.instantaneous import engine as instantaneous
-from spikelemma.circuits.engines.plain import engine as plain
-from spikelemma.circuits.engines.standalone import engine as standalone
+from spikelemma.circuits.engines.precise import engine as precise
 from spikelemma.circuits.errors import InputError, suggest
 from spikelemma.circuits.inputs.stimulus import Stimulus, rows_of
 from spikelemma.circuits.limits import MAX_PERIODS, MAX_TRACE_SAMPLES, check_limit
@@ -25,7 +28,7 @@ def _exact(tasks: Sequence[Task], duration: float, dt: float, record: bool) -> l
     return engine.run(tasks, duration, dt, record)
 
 
-ENGINES: dict[str, Engine] = {"brian2": standalone.run, "exact": _exact}
+ENGINES: dict[str, Engine] = {"brian2": precise.run, "exact": _exact}
 
 
 def engine_named(name: str) -> Engine:
@@ -37,7 +40,7 @@ def engine_named(name: str) -> Engine:
 
 def _on_grid(circuit: Circuit) -> str:
     """Say why a circuit runs on the time grid, as a clause of a message, or return ""."""
-    return own_equations(circuit) or instantaneous_synapses(circuit)
+    return user_equations(circuit) or instantaneous_synapses(circuit)
 
 
 def check_engine(circuit: Circuit, engine: str) -> None:
@@ -87,20 +90,27 @@ def simulate_many(
     for circuit, _ in runs:
         check_engine(circuit, engine)
     if record:
-        samples = sum(len(task.wiring.group_of) for own in tasks for task in own) * end / step
+        samples = (
+            sum(len(task.wiring.group_of) for trial_tasks in tasks for task in trial_tasks)
+            * end
+            / step
+        )
         fix = "Record fewer trials, a shorter duration or a longer dt."
         check_limit(samples, MAX_TRACE_SAMPLES, "trace samples", fix)
     settings, on_grid = (float(end), float(step), record), [bool(_on_grid(c)) for c, _ in runs]
     together = [
-        task for own, apart in zip(tasks, on_grid, strict=True) if not apart for task in own
+        task
+        for trial_tasks, apart in zip(tasks, on_grid, strict=True)
+        if not apart
+        for task in trial_tasks
     ]
     shared = iter(run(together, *settings))
     recordings = []
-    for (circuit, stimulus), own, apart in zip(runs, tasks, on_grid, strict=True):
+    for (circuit, stimulus), trial_tasks, apart in zip(runs, tasks, on_grid, strict=True):
         if instantaneous_synapses(circuit):
             outcomes = instantaneous.run(circuit, stimulus, *settings)
         else:
-            outcomes = plain.run(circuit, own, *settings) if apart else shared
+            outcomes = grid.run(circuit, trial_tasks, *settings) if apart else shared
         trials = {trial: next(outcomes) for trial in stimulus.trials.tolist()}
         spikes = [Events.of_trial(k, one.spike_unit, one.spike_ms) for k, one in trials.items()]
         resets = [Events.of_trial(k, one.reset_unit, one.reset_ms) for k, one in trials.items()]
@@ -134,8 +144,10 @@ def _traces(circuit: Circuit, trial: int, outcome: Outcome, dt: float) -> pd.Dat
     for group in wiring_of(circuit).groups:
         if group["epsilon"]:
             first = group["start"] - circuit.inputs
-            own = slice(first, first + group["size"])
-            threshold[:, own] *= np.sqrt(group["epsilon"] + (v[:, own] ** 2).mean(axis=1))[:, None]
+            columns = slice(first, first + group["size"])
+            threshold[:, columns] *= np.sqrt(group["epsilon"] + (v[:, columns] ** 2).mean(axis=1))[
+                :, None
+            ]
     step, neuron = np.indices(v.shape).reshape(2, -1)
     samples = Events(np.full(v.size, trial), neuron + circuit.inputs, dt * (step + 1.0))
     return event_table(circuit, samples).assign(v=v.ravel(), threshold=threshold.ravel())

@@ -68,13 +68,14 @@ def _parts(monitors: list[Any]) -> list[_Part]:
 
 
 def _weights(synapses: Any, name: str | None, count: int) -> NDArray[np.float64]:
-    own = sorted(synapses.equations.names - {"lastupdate"})
-    chosen = name or next((usual for usual in ("weight", "w") if usual in own), None)
-    if chosen is None and not own:
+    variables = sorted(synapses.equations.names - {"lastupdate"})
+    chosen = name or next((usual for usual in ("weight", "w") if usual in variables), None)
+    if chosen is None and not variables:
         return np.ones(count)
-    if chosen not in own:
+    if chosen not in variables:
         raise InputError(
-            f"weight: {synapses.name} has no variable {chosen or 'w'!r}. {suggest(name or '', own)}"
+            f"weight: {synapses.name} has no variable {chosen or 'w'!r}. "
+            + suggest(name or "", variables)
         )
     return np.broadcast_to(synapses.state(chosen, use_units=False)[:], count)
 
@@ -104,18 +105,18 @@ def _connect(
             for to in (part for part in parts if part.layer != INPUT):
                 left = to.holds(target, post)
                 for origin in parts:
-                    if (own := left & origin.holds(source, pre)).any():
+                    if (from_here := left & origin.holds(source, pre)).any():
                         listed = Synapses(
                             shape=(sizes[to.layer], sizes[origin.layer]),
-                            post=post[own] - to.start,
-                            pre=pre[own] - origin.start + origin.first,
-                            weight=weights[own],
-                            delay_ms=delay_ms[own],
+                            post=post[from_here] - to.start,
+                            pre=pre[from_here] - origin.start + origin.first,
+                            weight=weights[from_here],
+                            delay_ms=delay_ms[from_here],
                         )
                         projections.append(
                             {"source": origin.layer, "target": to.layer, "weights": listed}
                         )
-                        left &= ~own
+                        left &= ~from_here
                 if left.any():
                     why = f"{synapses.name} comes from neurons that no monitor records"
                     unknown = Unknown("connections", why)

@@ -132,9 +132,9 @@ def _has_instant_loop(circuit: Circuit) -> bool:
 def _units_in(circuit: Circuit, units: pd.DataFrame) -> NDArray[np.int64]:
     groups, found = wiring_of(circuit).groups, np.full(len(units), -1)
     for layer, kind, start, size in groups[["layer", "kind", "start", "size"]].tolist():
-        own = (units["layer"] == layer) & (units["population"] == KINDS[kind])
-        own = (own & (units["neuron"] < size)).to_numpy()
-        found[own] = start + units["neuron"][own]
+        in_layer = (units["layer"] == layer) & (units["population"] == KINDS[kind])
+        in_layer = (in_layer & (units["neuron"] < size)).to_numpy()
+        found[in_layer] = start + units["neuron"][in_layer]
     if (found < 0).any():
         layer, kind, neuron = units.iloc[int(np.argmin(found))]
         raise InputError(

@@ -25,12 +25,12 @@ def to_neo(spikes: Recording | Stimulus, *, duration: TimeLike | None = None) ->
     trains, end = trains_of(spikes, duration)
     labels, block = trains.units.to_dict("records"), neo.Block(name="spikelemma")
     for trial in trains.trials.tolist():
-        own = trains.spikes.select(rows_of(trains.spikes.trial, trial))
+        in_trial = trains.spikes.select(rows_of(trains.spikes.trial, trial))
         segment = neo.Segment(name=f"trial {trial}", trial=trial)
         segment.spiketrains = [
             neo.SpikeTrain(times, units="ms", t_start=0.0, t_stop=end, **label)
             for times, label in zip(
-                by_unit(own.unit, own.time_ms, len(labels)), labels, strict=True
+                by_unit(in_trial.unit, in_trial.time_ms, len(labels)), labels, strict=True
             )
         ]
         block.segments.append(segment)

@@ -49,11 +49,15 @@ def save_nwb(
     seconds = (
         starts[np.searchsorted(trains.trials, trains.spikes.trial)] + trains.spikes.time_ms / 1000
     )
-    own = by_unit(trains.spikes.unit, seconds, len(trains.units))
-    times = VectorData(name="spike_times", description="In seconds", data=np.concatenate(own))
+    unit_times = by_unit(trains.spikes.unit, seconds, len(trains.units))
+    times = VectorData(
+        name="spike_times", description="In seconds", data=np.concatenate(unit_times)
+    )
     columns = [
         times,
-        VectorIndex(name="spike_times_index", data=np.cumsum([*map(len, own)]), target=times),
+        VectorIndex(
+            name="spike_times_index", data=np.cumsum([*map(len, unit_times)]), target=times
+        ),
         *(
             VectorData(name=name, description=_MEANINGS[name], data=values.tolist())
             for name, values in trains.units.items()

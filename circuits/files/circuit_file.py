@@ -134,8 +134,8 @@ def keys_of(circuit: Circuit) -> dict[str, Any]:
             layer["name"],
         ):
             break
-        own = projections.pop(0)
-        layer.update(delay=own["delay"], weights=own["weights"])
+        first = projections.pop(0)
+        layer.update(delay=first["delay"], weights=first["weights"])
         source = layer["name"]
     extra = {"projections": projections} if projections else {}
     return {"inputs": circuit.inputs, "layers": layers, **extra}

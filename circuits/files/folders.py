@@ -106,16 +106,16 @@ def folder_lock(folder: Path) -> BaseFileLock:
     return FileLock(folder.resolve() / _LOCK, is_singleton=True)
 
 
-def _settled(folder: Path) -> contextlib.AbstractContextManager[object]:
+def _unchanging(folder: Path) -> contextlib.AbstractContextManager[object]:
     """Wait while another process is changing a folder, and keep it waiting in turn."""
     return folder_lock(folder) if os.access(folder / _LOCK, os.W_OK) else contextlib.nullcontext()
 
 
-def own_files(folder: Path, kind: str) -> list[str]:
+def written_files(folder: Path, kind: str) -> list[str]:
     """Return the entries that spikelemma wrote in a folder, which may be new or empty."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file. Give a folder for the results.")
-    with _settled(folder):
+    with _unchanging(folder):
         listed = read_manifest(folder, kind)["files"] if (folder / MANIFEST).exists() else []
         if (folder / _JOURNAL).exists():
             listed += json.loads(read_text(folder / _JOURNAL))
@@ -158,15 +158,15 @@ def check_replaceable(folder: Path, kind: str, names: Iterable[str]) -> list[Pat
 
     Returns the user's files within the sub-folders among `names`, relative to `folder`.
     """
-    with _settled(folder):
+    with _unchanging(folder):
         return _users_files(folder, kind, names)
 
 
 def _users_files(folder: Path, kind: str, names: Iterable[str]) -> list[Path]:
-    own, added = {MANIFEST, *own_files(folder, kind)}, []
+    written, added = {MANIFEST, *written_files(folder, kind)}, []
     for name in sorted(set(names)):
         entry = folder / name
-        if name not in own and os.path.lexists(entry):
+        if name not in written and os.path.lexists(entry):
             raise _foreign(entry)
         if _is_folder(entry):
             inner = _manifest(folder).get("folders", {}) if (folder / MANIFEST).exists() else {}
@@ -211,7 +211,7 @@ def _publish(staging: Path, folder: Path, kind: str, outdated: Collection[str]) 
             moves += [(previous / name, discarded / name), (folder / name, previous / name)]
         moves.append((staging / name, folder / name))
         moves += [(previous / path, folder / path) for path in added if path.parts[0] == name]
-    ours = sorted({*own_files(folder, kind), *new} - {MANIFEST})
+    ours = sorted({*written_files(folder, kind), *new} - {MANIFEST})
     (discarded / _JOURNAL).write_text(json.dumps(ours), encoding="utf-8")
     _move_all([(discarded / _JOURNAL, folder / _JOURNAL), *moves])
     (folder / _JOURNAL).unlink()
@@ -225,7 +225,7 @@ def publishing(path: PathLike, kind: str, outdated: Collection[str] = ()) -> Ite
     where they are. After an error or Ctrl-C, `path` is as it was.
     """
     folder = Path(path)
-    own_files(folder, kind)
+    written_files(folder, kind)
     created, staging = not folder.exists(), folder / f".staging-{uuid.uuid4().hex}"
     try:
         try:
@@ -238,7 +238,7 @@ def publishing(path: PathLike, kind: str, outdated: Collection[str] = ()) -> Ite
         with folder_lock(folder), interrupts_ignored():
             _publish(staging, folder, kind, outdated)
     finally:
-        with interrupts_ignored(), _settled(folder):
+        with interrupts_ignored(), _unchanging(folder):
             shutil.rmtree(staging, ignore_errors=True)
             for made in [folder / PREVIOUS, *([folder] if created else [])]:
                 with contextlib.suppress(OSError):  # it holds something

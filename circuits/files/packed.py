@@ -23,7 +23,7 @@ _TYPES = {"post": "<i4", "pre": "<i4", "weight": "<f8", "delay_ms": "<f8", "matr
 def written(weights: Any, stand_in: Callable[[str], str]) -> Any:
     """Return the TOML value of a matrix or `Synapses`. Long strings go through `stand_in`."""
     if isinstance(weights, Synapses):
-        columns = {name: own for name, own in weights if isinstance(own, np.ndarray)}
+        columns = {name: column for name, column in weights if isinstance(column, np.ndarray)}
         if weights.size * len(columns) <= _MOST_LISTED:
             return weights.model_dump(exclude_none=True)
     elif weights.size <= _MOST_LISTED:
@@ -31,8 +31,8 @@ def written(weights: Any, stand_in: Callable[[str], str]) -> Any:
     else:
         columns = {"matrix": weights}
     packed = {
-        name: stand_in(base64.b64encode(own.astype(_TYPES[name]).tobytes()).decode())
-        for name, own in columns.items()
+        name: stand_in(base64.b64encode(column.astype(_TYPES[name]).tobytes()).decode())
+        for name, column in columns.items()
     }
     return {"shape": weights.shape, "base64": packed}
 

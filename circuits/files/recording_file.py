@@ -15,10 +15,10 @@ from spikelemma.circuits.files.circuit_file import load_circuit, save_circuit
 from spikelemma.circuits.files.delimited import PathLike
 from spikelemma.circuits.files.folders import (
     damaged,
-    own_files,
     publishing,
     read_manifest,
     write_manifest,
+    written_files,
 )
 from spikelemma.circuits.files.stimulus_file import load_stimulus, save_stimulus
 from spikelemma.circuits.inputs.stimulus import Stimulus
@@ -33,7 +33,7 @@ _LABELS = {"trial": "int64", "layer": "int64", "population": "str", "neuron": "i
 
 def save_recording(recording: Recording, folder: PathLike) -> None:
     """Write a recording into a folder. An earlier one, and its analysis, move to `.previous`."""
-    with publishing(folder, KIND, outdated=own_files(Path(folder), KIND)) as staging:
+    with publishing(folder, KIND, outdated=written_files(Path(folder), KIND)) as staging:
         save_circuit(recording.circuit, staging / "circuit.toml")
         save_stimulus(recording.stimulus, staging / "input.csv")
         recording.spikes.to_csv(staging / "spikes.csv", index=False)

@@ -142,7 +142,7 @@ def read_plain_synapses(file: Path, shape: tuple[int, int]) -> Synapses | None:
         return None
     try:
         values = np.loadtxt(io.BytesIO(body), delimiter=",", ndmin=2)
-        columns = {name: own for name, own in zip(names, values.T, strict=True) if name}
+        columns = {name: column for name, column in zip(names, values.T, strict=True) if name}
     except ValueError:
         return None
     return None if _fault(columns, shape) else _synapses(columns, shape)

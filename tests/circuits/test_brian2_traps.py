@@ -28,8 +28,8 @@ from spikelemma.circuits import (
     simulate,
 )
 from spikelemma.circuits.description.circuit import wiring_of
+from spikelemma.circuits.engines.precise import build, engine, layout
 from spikelemma.circuits.engines.simulation import simulate_many
-from spikelemma.circuits.engines.standalone import build, engine, layout
 from spikelemma.circuits.errors import StepTooLongError
 
 RISE = 5 * math.log(2)

@@ -11,7 +11,7 @@ import pytest
 
 from on_disk import edit, snapshot
 from spikelemma.circuits import InputError
-from spikelemma.circuits.files.folders import own_files, publishing, write_manifest
+from spikelemma.circuits.files.folders import publishing, write_manifest, written_files
 
 
 def put(path, text):
@@ -106,7 +106,7 @@ def test_files_that_the_user_added_stay_through_any_number_of_runs(folder):
         publish(folder, "new", case)
         assert [(folder / name).read_text() for name in mine] == ["mine"] * 4
         assert snapshot(folder / "lemma/cases/copy") == copy
-    assert own_files(folder, "results") == ["claims.csv", "lemma"]
+    assert written_files(folder, "results") == ["claims.csv", "lemma"]
 
 
 @pytest.mark.parametrize("name", ["extra.csv", "lemma/extra.csv"])
@@ -154,7 +154,7 @@ def test_a_later_format_is_not_written_over(folder):
 def test_a_manifest_cannot_claim_files_outside_its_folder(folder):
     put(folder.parent / "thesis.tex", "mine")
     edit(folder / "manifest.json", '"claims.csv"', '"../thesis.tex"')
-    assert own_files(folder, "results") == ["lemma"]
+    assert written_files(folder, "results") == ["lemma"]
 
 
 def test_read_only_files_are_replaced_like_any_other(folder):

@@ -17,9 +17,9 @@ from spikelemma.circuits import (
     simulate,
 )
 from spikelemma.circuits.engines.instantaneous.engine import count_spikes
-from spikelemma.protocols.harness.command.analyse import analyse_folder
-from spikelemma.protocols.harness.experiments.rate_networks import network, random_coupling
-from spikelemma.protocols.harness.work import content
+from spikelemma.learning.rate_networks import network, random_coupling
+from spikelemma.protocols.harness.cli.analyse import analyse_folder
+from spikelemma.protocols.harness.execution import content
 
 RNG = np.random.default_rng(0)
 V, G, U0 = random_coupling(RNG, 6, 0.5), RNG.uniform(0, 0.5, (6, 3)), RNG.random(6)

@@ -28,7 +28,7 @@ from spikelemma.circuits import (
     simulate,
     to_neo,
 )
-from spikelemma.protocols.harness.command.cli import main
+from spikelemma.protocols.harness.cli.commands import main
 
 # Channel 1, the last neuron and trial 5 are silent.
 STIMULUS = Stimulus([0, 2, 0, 2], [0.0, 1 / 3, 2.5, 7.1], [2, 2, 9, 9], trials=[2, 5, 9])

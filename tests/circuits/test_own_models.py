@@ -21,8 +21,8 @@ from spikelemma.circuits import (
     simulate,
 )
 from spikelemma.circuits.description.quantities import UNITS
-from spikelemma.circuits.engines.plain.blueprint import blueprint
-from spikelemma.circuits.engines.standalone import build
+from spikelemma.circuits.engines.grid.blueprint import blueprint
+from spikelemma.circuits.engines.precise import build
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "adex.toml"
 ADEX = load_circuit(EXAMPLE)

@@ -7,9 +7,10 @@ import pytest
 from cases import neuron
 from spikelemma.circuits import InputError
 from spikelemma.protocols import attention, run
-from spikelemma.protocols.harness.output.results import Results
-from spikelemma.protocols.harness.work.settings import settings_for
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.harness.execution.study import Study
+from spikelemma.protocols.harness.protocol import carry_out
+from spikelemma.protocols.harness.reporting.results import Results
 
 SMALL = {"lengths": 8, "seeds": 2, "width": 4}
 
@@ -85,9 +86,8 @@ def test_the_seed_decides_the_tables_and_the_engine_does_not(written):
 
 def test_a_users_circuit_and_tokens_are_used(tmp_path):
     # Constant tokens spike at each token's start, and the circuit's own cap is a variant.
-    own = study(circuit=neuron(1.51, spike_cap=1), tokens=np.ones((3, 1)))
-    results = Results(own, tmp_path / "out")
-    attention.run(own, results)
+    given = study(circuit=neuron(1.51, spike_cap=1), tokens=np.ones((3, 1)))
+    carry_out(attention.protocol, given, Results(tmp_path / "out"))
     matrices = pd.read_csv(tmp_path / "out" / "matrices.csv").query("leak_per_s == 0")
     last = matrices.query("output_token == 3").set_index("variant")["influence"]
     scores = np.exp([0, 2, 4])

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from spikelemma.analysis.measures.normalisation import largest_jacobian_norms
 from spikelemma.circuits import load_recording
 from spikelemma.protocols import run
-from spikelemma.protocols.harness.command import cli
-from spikelemma.protocols.harness.command.catalogue import LEMMAS
-from spikelemma.protocols.harness.output.claims import claim_rows, judge_conditions, overall
-from spikelemma.protocols.harness.output.results import Results
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols.harness.claims.claim import claim_rows
+from spikelemma.protocols.harness.claims.judging import judge_conditions, overall
+from spikelemma.protocols.harness.cli import commands
+from spikelemma.protocols.harness.cli.names import LEMMAS
+from spikelemma.protocols.harness.execution.study import Study
+from spikelemma.protocols.harness.reporting.results import Results
 
 SMALL = {"lengths": "1,2,4,8,16", "seeds": 3, "width": 5, "inputs": 4, "epsilon": "0.1,1"}
 SMALL |= {"search_length": 2, "search_effort": 3}
@@ -34,9 +36,9 @@ def small_run(tmp_path_factory):
     """The folder, and what each claim was judged on."""
     out, judged, judge = tmp_path_factory.mktemp("run"), {}, Results.judge
 
-    def watched(self, claim, swept, note=""):
-        judged[claim.name] = claim, swept
-        judge(self, claim, swept, note)
+    def watched(self, claim, swept):
+        judged[claim.name] = claim, swept.then(claim.on) if claim.on else swept
+        judge(self, claim, swept)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Results, "judge", watched)
@@ -79,6 +81,7 @@ def test_the_known_answers_come_out(claims):
 @pytest.mark.parametrize("name", CLAIMS)
 def test_other_measurements_turn_each_verdict(small_run, name):
     claim, swept = small_run[1][name]
+    claim = replace(claim, premises=())
     rows, swept = claim_rows(claim, swept), replace(swept, on_exact=None)
     if not claim.quantity.startswith("exponent"):
         bound = rows["bound"] if "bound" in rows else 10 ** rows["log10_bound"].clip(upper=300)
@@ -106,9 +109,34 @@ def test_other_measurements_turn_each_verdict(small_run, name):
 )
 def test_an_excess_that_proves_nothing_is_inconclusive(small_run, name, change):
     claim, swept = small_run[1][name]
-    rows = claim_rows(claim, swept).assign(**change)
+    rows = claim_rows(claim := replace(claim, premises=()), swept).assign(**change)
     judgements = judge_conditions(replace(claim, rows=lambda _: rows), swept)
     assert overall(judgements, claim.neuron).finding.verdict == "inconclusive"
+
+
+def judged_with(small_run, name, constant):
+    """Judge a claim where each Lipschitz constant is `constant(runs)`, and the control's is 3 S."""
+    claim, swept = small_run[1][name]
+    runs = swept.runs
+    values = np.where(runs["variant"] == "control", 3.0 * runs["S"], constant(runs))
+    runs = runs.assign(l1_times=values, l1_weights=values, l1_total=values)
+    swept = replace(swept, runs=runs, layers=swept.layers.assign(E_spikes=1), on_exact=None)
+    return overall(judge_conditions(claim, swept), "nLIF").finding
+
+
+@pytest.mark.parametrize("name", ["3.2-scaling", "3.3-scaling", "3.4-lipschitz"])
+@pytest.mark.parametrize(("excess", "verdict"), [(0, "consistent"), (1.5, "violated")])
+def test_the_exponent_of_a_known_power_law_is_reported(small_run, name, excess, verdict):
+    power = excess + (name != "3.4-lipschitz")  # the others are over the control's
+    finding = judged_with(small_run, name, lambda runs: (2 + runs["seed"]) * runs["S"] ** power)
+    assert (finding.verdict, finding.measured) == (verdict, pytest.approx(excess, abs=1e-9))
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(0.99, "consistent"), (1.01, "violated")])
+def test_a_layer_is_judged_against_g_times_the_control(small_run, share, verdict):
+    gain = largest_jacobian_norms(SMALL["width"], 1.0)["max norm"]  # epsilon 0.1 has G > 2
+    finding = judged_with(small_run, "3.2-layer", lambda runs: share * 3 * gain)
+    assert (finding.verdict, finding.bound) == (verdict, pytest.approx(3 * gain))
 
 
 def test_a_verdict_that_depends_on_dt_is_inconclusive(small_run):
@@ -124,7 +152,9 @@ def replay(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     lines = [line for line in (folder / "README.txt").read_text().splitlines() if "replay" in line]
     for line in lines[-2:]:
-        cli.main([str(tmp_path) if word == "replay" else word for word in shlex.split(line)[1:]])
+        commands.main(
+            [str(tmp_path) if word == "replay" else word for word in shlex.split(line)[1:]]
+        )
     return lambda name: pd.read_csv(tmp_path / f"{name}.csv")
 
 

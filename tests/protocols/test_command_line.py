@@ -18,7 +18,8 @@ import pytest
 
 from on_disk import ROOT, STORED, edit, snapshot
 from spikelemma.circuits import EngineError, load_recording
-from spikelemma.protocols.harness.work.workers import in_workers
+from spikelemma.protocols.harness.cli.names import PROTOCOLS
+from spikelemma.protocols.harness.execution.workers import in_workers
 
 SPIKELEMMA = Path(sysconfig.get_path("scripts")) / "spikelemma"
 SMALL = "--preset quick --set lengths=1,2 --set seeds=2 --set search_effort=1"
@@ -79,9 +80,25 @@ def refusal(arguments, **environment):
     return errors
 
 
-def test_list_names_protocols_claims_and_settings():
-    words = succeeds("list").split()
-    assert {"lemma-3.1:", "lemma-3.4:", "3.3-margin", "lengths", "quick"} <= set(words)
+def test_list_gives_a_line_for_each_protocol_and_imports_nothing_slow():
+    lines = succeeds(
+        "-X importtime -c 'import spikelemma.protocols.harness.cli.entry as e; e.main()' list",
+        [sys.executable],
+    ).splitlines()
+    imported = {line.split("|")[-1].strip() for line in lines if line.startswith("import time")}
+    assert "cyclopts" in imported
+    assert not imported & {"numpy", "pandas", "pydantic"}
+    assert [line.split(":")[0] for line in lines if not line.startswith("import time")] == list(
+        PROTOCOLS
+    )
+
+
+def test_list_with_a_name_gives_its_claims_and_settings():
+    assert {"3.3-margin", "lengths", "quick"} <= set(words := succeeds("list Lemma-3.3").split())
+    assert "3.1-count" not in words
+    assert "shattering.sizes" in succeeds("list shattering")
+    assert "linear-L" in succeeds("list own_protocol.py")
+    assert "Did you mean 'lemma-3.3'" in refusal("list lemma3.3")
 
 
 def test_simulate_and_analyse_the_example(desk):
@@ -216,7 +233,7 @@ def test_ctrl_c_during_a_sweep_with_workers():
 
 PRESSED_WHILE_WORKERS_START_AND_STOP = """
 import os, signal, time
-from spikelemma.protocols.harness.work.workers import in_workers
+from spikelemma.protocols.harness.execution.workers import in_workers
 
 def items():
     yield from [0] * 4
@@ -249,7 +266,7 @@ def test_ctrl_c_is_not_lost_while_workers_start_and_a_second_spares_the_clean_up
 
 STOPPED_WITH_WORK_QUEUED = """
 import contextlib, time
-from spikelemma.protocols.harness.work.workers import in_workers
+from spikelemma.protocols.harness.execution.workers import in_workers
 
 for _ in range(5):  # loky stumbles in only some such stops
     with contextlib.suppress(KeyboardInterrupt), in_workers(2, time.sleep, [60] * 40):

@@ -20,7 +20,7 @@ from spikelemma.circuits import (
     simulate,
 )
 from spikelemma.protocols import run, sweep
-from spikelemma.protocols.harness.command.cli import main
+from spikelemma.protocols.harness.cli.commands import main
 
 ADEX = Path(__file__).parents[2] / "examples" / "adex.toml"
 DYNAMIC = ["margins", "bounds", "derivatives"]

@@ -1,15 +1,19 @@
 """The user's own protocol, circuit and tokens."""
 
+import ast
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from spikelemma.circuits import Circuit, InputError
-from spikelemma.protocols import Claim, Protocol, run
+from spikelemma import protocols
+from spikelemma.circuits import Circuit, InputError, Stimulus
+from spikelemma.protocols import Claim, Figure, Protocol, Table, Value, inputs, premises, run
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_protocol.py"
+SCRIPTS = Path(protocols.__file__).parent
 TINY = {"seeds": 4, "width": 4, "inputs": 3, "search_effort": 4}
 
 
@@ -54,6 +58,107 @@ def test_a_users_cap_is_outside_the_claim_that_causal_sets_grow(tmp_path):
     assert claims.loc["3.1-causal-growth", "verdict"] == "premise-unmet"
 
 
+def few_spikes(swept):
+    return swept.runs.assign(measured=swept.runs["output_spikes"], bound=1e6)
+
+
+def few_spikes_by_layer(swept):
+    return swept.layers.assign(measured=swept.layers["k_max"], bound=1e6)
+
+
+def test_a_claim_has_only_the_premises_that_it_lists(tmp_path):
+    loop = {
+        "source": "layer1",
+        "target": "layer1",
+        "weights": [[0, 0.1], [0.1, 0]],
+        "delay": "1 ms",
+    }
+    circuit = Circuit.stack(
+        2, [{"size": 2, "weights": [[1.5, -0.2], [0.6, 0.7]]}], projections=[loop]
+    )
+    short = premises.Premise("short", lambda swept: swept.runs["S"] < 8)
+    claims = [
+        Claim("none", "", "", few_spikes),
+        Claim("acyclic", "", "", few_spikes, premises=[premises.feed_forward]),
+        Claim("positive", "", "", few_spikes_by_layer, premises=[premises.positive_weights]),
+        Claim("short", "", "", few_spikes, premises=[short, premises.no_cap]),
+        Claim("marked", "", "", lambda swept: few_spikes(swept).assign(premises_held=False)),
+    ]
+    found = small(Protocol("mine", claims, {"a": {}}), tmp_path, circuit=circuit, engine="exact")
+    assert found["verdict"].tolist() == [
+        "consistent",
+        *["premise-unmet"] * 2,
+        "consistent",
+        "premise-unmet",
+    ]
+    assert found.loc[["none", "short"], "S"].tolist() == [8, 4]
+
+
+def test_a_probe_circuit_of_the_users_is_swept(tmp_path):
+    def one_neuron(study, neuron, seed, length):
+        circuit = Circuit.stack(1, [{"size": 1, "weights": [[2.001]]}])
+        return circuit, Stimulus([0] * length, study.settings.interval * np.arange(length))
+
+    mine = Protocol(
+        "mine",
+        [Claim("few", "", "", few_spikes)],
+        lambda settings: {"capped": {"spike_cap": settings.spike_cap[0]}},
+        inputs=[inputs.Input("one neuron", one_neuron, probe=True)],
+    )
+    small(mine, tmp_path, engine="exact")
+    spikes = pd.read_csv(tmp_path / "mine" / "runs.csv").groupby(["variant", "S"])["output_spikes"]
+    assert spikes.max().loc[["control", "capped"]].tolist() == [2, 8, 16, 2, 3, 3]
+
+
+def test_a_protocol_with_a_measuring_step_shares_the_rest(tmp_path):
+    class Options(Value):
+        bound: float
+
+    def measure(study):
+        rows = {"seed": 0, "S": study.lengths, "measured": study.lengths, "premises_held": True}
+        return pd.DataFrame(rows).assign(bound=study.options.bound)
+
+    def save(claim, rows, finding, folder):
+        (folder / "S.txt").write_text(str(rows.loc[finding.witness, "S"]))
+
+    def outputs(rows):
+        yield Table("lengths", rows, "Each length.")
+        yield Figure({"S": protocols.panels.curves(rows.assign(variant="a"), "measured", "S")})
+
+    claim = Claim("short", "S is small", "S", lambda rows: rows, note="Mine.", counterexample=save)
+    presets = dict.fromkeys(["quick", "standard", "paper"], Options(bound=100))
+    mine = Protocol("mine", [claim], measure=measure, presets=presets, outputs=[outputs])
+    assert small(mine, tmp_path, engine="exact")["verdict"].tolist() == ["consistent"]
+    row = run(mine, out=tmp_path, preset="quick", settings={"mine.bound": 5}, engine="exact").iloc[
+        0
+    ]
+    assert row[["verdict", "measured", "note"]].tolist() == ["violated", 32, "Mine."]
+    assert (tmp_path / row["counterexample"] / "S.txt").read_text() == "32"
+    assert {"lengths.tex", "figure.pdf"} <= {path.name for path in (tmp_path / "mine").iterdir()}
+
+
+@pytest.mark.parametrize("script", sorted(SCRIPTS.glob("lemma_*.py")), ids=lambda path: path.stem)
+def test_a_lemma_imports_only_public_names(script):
+    imports = [
+        node
+        for node in ast.walk(ast.parse(script.read_bytes()))
+        if isinstance(node, ast.ImportFrom)
+    ]
+    ours = [
+        (n.module, alias.name) for n in imports for alias in n.names if "spikelemma" in n.module
+    ]
+    assert ours
+    assert [name for module, name in ours if name not in import_module(module).__all__] == []
+
+
+def test_a_renamed_copy_of_a_lemma_gives_the_lemmas_tables(tmp_path):
+    text = (SCRIPTS / "lemma_3_1.py").read_text().replace('name="lemma-3.1"', 'name="copy"')
+    (tmp_path / "copy_of_lemma.py").write_text(text)
+    small(["lemma-3.1", tmp_path / "copy_of_lemma.py"], tmp_path / "out", "1,2", engine="exact")
+    ours, copy = ((tmp_path / "out" / name / "conditions.csv") for name in ("lemma-3.1", "copy"))
+    assert ours.read_text() == copy.read_text()
+
+
 def rows_without_a_bound(swept):
     return swept.runs.assign(measured=1).drop(columns="log10_bound")
 
@@ -64,6 +169,12 @@ def rows_without_a_bound(swept):
         (lambda: Protocol("../up", [], {"a": {}}), "name: got '../up'"),
         (lambda: Claim("a/b", "", "", rows_without_a_bound), "name: got 'a/b'"),
         (lambda: Protocol("mine", [], {}), "variants"),
+        (lambda: Claim("c", "", "", few_spikes, premises=["feed-forward"]), "premises: got"),
+        (
+            lambda: Protocol("mine", [], {"a": {}}, inputs=[inputs.ordinary.only(["b"])]),
+            "'b' is unknown",
+        ),
+        (lambda: Protocol("mine", [], {"a": {}}, inputs=[]), "inputs: mine has none"),
         (lambda: Protocol("lemma-3.1", [], {"a": {}}), "one of spikelemma's"),
         (lambda: Protocol("mine", [], {"a": {"refactory": "1 ms"}}), "Did you mean 'refractory'"),
         (

@@ -7,17 +7,18 @@ import pytest
 from cases import neuron
 from spikelemma.circuits import Circuit, Stimulus, save_recording, simulate
 from spikelemma.protocols import pieces, run
-from spikelemma.protocols.harness.command.analyse import analyse_folder
-from spikelemma.protocols.harness.output.results import Results
-from spikelemma.protocols.harness.work.settings import settings_for
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols.harness.cli.analyse import analyse_folder
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.harness.execution.study import Study
+from spikelemma.protocols.harness.protocol import carry_out
+from spikelemma.protocols.harness.reporting.results import Results
 
 SMALL = {"lengths": "1,2,8", "seeds": 2, "width": 4, "piece_samples": 80}
 
 
 def tables(folder, settings=SMALL, **options):
     study = Study(settings_for("quick", settings), **{"engine": "exact", "jobs": 1} | options)
-    pieces.run(study, Results(study, folder))
+    carry_out(pieces.protocol, study, Results(folder))
     return {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
 
 

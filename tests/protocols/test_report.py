@@ -10,7 +10,7 @@ import pytest
 from on_disk import STORED
 from spikelemma.circuits import InputError
 from spikelemma.protocols import run, write_report
-from spikelemma.protocols.harness.command import cli
+from spikelemma.protocols.harness.cli import commands
 
 NAME = """=1+1 <script>alert("x")</script> $\\frac & 'q'"""
 PROTOCOL = f"""
@@ -89,7 +89,9 @@ def test_a_name_stays_text_everywhere(out):
 
 def test_the_command_repeats_the_run(out, monkeypatch):
     monkeypatch.chdir(out)
-    cli.main([*shlex.split(Page(out / "report.html").after("To repeat it"))[1:], "--jobs", "1"])
+    commands.main(
+        [*shlex.split(Page(out / "report.html").after("To repeat it"))[1:], "--jobs", "1"]
+    )
     assert (out / "again/mine/runs.csv").read_bytes() == (out / "mine/runs.csv").read_bytes()
 
 

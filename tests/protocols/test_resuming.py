@@ -24,7 +24,7 @@ VARY = {"layers.1.weights.seed": "0..14", "stimulus.seed": "0..19"}
 COMMAND = [
     sys.executable,
     "-c",
-    "from spikelemma.protocols.harness.command.cli import main; main()",
+    "from spikelemma.protocols.harness.cli.commands import main; main()",
 ]
 
 
@@ -110,7 +110,7 @@ def test_a_protocol_on_dask_gives_the_local_tables(cluster, tmp_path, monkeypatc
     options = {"preset": "quick", "jobs": 1}
     options["settings"] = {"lengths": "1,2,4", "seeds": 2, "width": 3, "search_effort": 2}
     run("lemma-3.1", out=tmp_path / "local", **options)
-    monkeypatch.setattr("spikelemma.protocols.harness.work.study.simulate_many", None)
+    monkeypatch.setattr("spikelemma.protocols.harness.execution.study.simulate_many", None)
     run("lemma-3.1", out=tmp_path / "dask", scheduler=cluster[0], **options)
     local, remote = (
         {path.name: path.read_bytes() for path in (tmp_path / name).glob("*/*.csv")}

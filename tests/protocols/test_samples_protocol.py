@@ -9,10 +9,10 @@ import pytest
 from spikelemma.circuits import InputError
 from spikelemma.learning import Classifier
 from spikelemma.protocols import run, samples
-from spikelemma.protocols.harness.experiments import learners, sample_tables
-from spikelemma.protocols.harness.output.results import Results
-from spikelemma.protocols.harness.work.settings import settings_for
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.harness.execution.study import Study
+from spikelemma.protocols.harness.reporting.results import Results
+from spikelemma.protocols.parts.samples import learners, tables
 
 TINY = {"models": "nLIF,RNN", "tasks": "cue", "lengths": "2,3,4", "seeds": 1, "sizes": "2,16,128"}
 TINY |= {"depth": 1, "updates": 50, "target": 0.9, "held_out": 100}
@@ -59,12 +59,13 @@ def test_a_violation_needs_its_premise_and_leaves_evidence(weights, verdict, tmp
     options = QUICK.replace(models="hard cap", tasks="cue", weights=weights, seeds=3)
     cells = learners.cells(options)
     start = learners.recipe(cells[0], SETTINGS, options, 0).start
-    tried = {
-        cell: {8: {"reached": True, "network": start.model_dump(mode="json")}} for cell in cells
-    }
+    outcome = learners.Outcome(8, True, 1, 1.0, 1.0, 1.0, 1.0, 1, start)
+    tried = {cell: {8: outcome} for cell in cells}
     searches = pd.DataFrame(cells).eval("high = S**3").eval("low = high / 2")
-    results = Results(Study(SETTINGS, options=options), tmp_path / "samples")
-    samples.judge(results, samples.CLAIMS[-1], searches.assign(reached=True, fitted=True), tried)
+    searches = searches.assign(reached=True, fitted=True)
+    results = Results(tmp_path / "samples")
+    searched = samples.Searched(Study(SETTINGS, options=options), tried, searches)
+    results.judge(samples.protocol.claims[-1], searched)
     results.close()
     row = pd.read_csv(tmp_path / "samples" / "claims.csv").iloc[0]
     assert (row["verdict"], row["measured"]) == (verdict, pytest.approx(3, abs=0.01))
@@ -73,9 +74,21 @@ def test_a_violation_needs_its_premise_and_leaves_evidence(weights, verdict, tmp
         assert Classifier.load(folder / "S8-seed2") == start
         words = shlex.split((folder / "README.txt").read_text().splitlines()[-1])
         keys = dict(word.split("=") for word in words if "=" in word)
-        own = {key[8:]: keys.pop(key) for key in list(keys) if key.startswith("samples.")}
-        assert samples.PRESETS["standard"].replace(**own) == options
+        mine = {key[8:]: keys.pop(key) for key in list(keys) if key.startswith("samples.")}
+        assert samples.PRESETS["standard"].replace(**mine) == options
         assert settings_for("standard", keys) == SETTINGS
+
+
+@pytest.mark.parametrize("claim", samples.protocol.claims, ids=lambda claim: claim.name)
+def test_each_claim_holds_for_slow_growth_and_fails_for_fast(claim):
+    cells = pd.DataFrame(learners.cells(QUICK.replace(models=learners.SPIKING, seeds=3)))
+
+    def verdict(power):
+        searches = cells.eval(f"high = 4 * S**{power}").eval("low = high / 2")
+        searched = samples.Searched(None, {}, searches.assign(reached=True, fitted=True))
+        return claim.judge(claim.rows(searched), 1).verdict
+
+    assert (verdict(0.5), verdict(3)) == ("consistent", "violated")
 
 
 def test_models_share_their_data_and_the_three_sets_are_apart():
@@ -95,7 +108,7 @@ def test_no_law_is_named_from_an_open_interval():
     searches = searches.assign(
         low=np.minimum(searches["high"] / 2, 2048), reached=np.isfinite(high)
     )
-    row = sample_tables.exponents(searches).iloc[0]
+    row = tables.exponents(searches).iloc[0]
     assert (row["allowed"], row["high"], row["law"]) == ("S^2", np.inf, "inconclusive")
 
 

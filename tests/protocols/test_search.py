@@ -8,7 +8,7 @@ from cases import neuron
 from spikelemma.analysis import causal_sets, fit_growth, sensitivity
 from spikelemma.circuits import Circuit, InputError, load_circuit, load_stimulus, simulate
 from spikelemma.protocols import find_worst_case
-from spikelemma.protocols.harness.command import cli
+from spikelemma.protocols.harness.cli import commands
 
 
 def test_it_finds_exponential_growth_for_one_refractory_neuron(tmp_path):
@@ -81,7 +81,7 @@ def test_refusals_leave_nothing_behind(tmp_path, claim, options, message):
 
 def test_the_command(tmp_path, capsys):
     (tmp_path / "c.toml").write_text("inputs = 1\n[[layers]]\nsize = 1\nweights = [[1.5]]\n")
-    cli.main(
+    commands.main(
         [
             "search",
             "c.1-local",

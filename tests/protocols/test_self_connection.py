@@ -11,11 +11,12 @@ from scipy.optimize import nnls
 from cases import neuron
 from spikelemma.circuits import InputError, load_recording
 from spikelemma.protocols import fit_function, run, self_connection, solve_system
-from spikelemma.protocols.harness.command import cli
-from spikelemma.protocols.harness.experiments import sc_function, sc_radial, sc_system
-from spikelemma.protocols.harness.output.results import Results
-from spikelemma.protocols.harness.work.settings import settings_for
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols.harness.cli import commands
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.harness.execution.study import Study
+from spikelemma.protocols.harness.protocol import carry_out
+from spikelemma.protocols.harness.reporting.results import Results
+from spikelemma.protocols.parts.self_connection import function, radial, system
 
 SMALL = self_connection.PRESETS["quick"].replace(
     function_times="0.25 s,0.5 s,1 s",
@@ -31,14 +32,13 @@ SMALL = self_connection.PRESETS["quick"].replace(
     trials=4,
 )
 STUDY = Study(settings_for("quick", {}), jobs=1, options=SMALL)
-CLAIMS = {claim.name: claim for claim in self_connection.CLAIMS}
+CLAIMS = {claim.name: claim for claim in self_connection.protocol.claims}
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    results = Results(STUDY, tmp_path_factory.mktemp("results") / "self-connection")
-    self_connection.run(STUDY, results)
-    results.close()
+    results = Results(tmp_path_factory.mktemp("results") / "self-connection")
+    carry_out(self_connection.protocol, STUDY, results)
     results.drawings[-1]()
     return results.folder
 
@@ -56,20 +56,20 @@ def test_every_claim_has_a_row_and_one_dimension_cannot_give_an_exponent(folder)
 
 def test_the_error_falls_as_1_over_t_and_for_one_poisson_trial_as_its_root(folder):
     exponents = table(folder, "system_exponents", "input")["exponent"]
-    assert exponents[sc_system.CONSTANT] == pytest.approx(-1, abs=0.15)
-    assert exponents[sc_system.SINGLE] == pytest.approx(-0.5, abs=0.25)  # 12 trials in all
+    assert exponents[system.CONSTANT] == pytest.approx(-1, abs=0.15)
+    assert exponents[system.SINGLE] == pytest.approx(-0.5, abs=0.25)  # 12 trials in all
 
 
 def test_each_condition_is_needed(folder):
     error = table(folder, "system_conditions", "condition")["error_hz"]
-    solved = [sc_system.INTACT, sc_system.MIRRORED, "V = 0, solved"]
+    solved = [system.INTACT, system.MIRRORED, "V = 0, solved"]
     assert error[solved].max() < 0.3  # sqrt(32) potentials of about 0.6, over 16 s
     assert error.drop([*solved, "leak, 10 s"]).min() > 2
 
 
 def test_rates_tend_to_scipys_nnls_where_the_solution_is_partly_negative():
-    run = sc_system.Run(sc_system.NEGATIVE, 0)
-    last = sc_system.measure(STUDY, run, [100_000.0]).iloc[0]
+    run = system.Run(system.NEGATIVE, 0)
+    last = system.measure(STUDY, run, [100_000.0]).iloc[0]
     assert last["negative_share"] == 0.25
     assert last["from_nnls_hz"] < 0.1 < 10 < last["error_hz"]
 
@@ -80,7 +80,7 @@ def test_a_violation_replays_from_its_readme(folder, monkeypatch):
     monkeypatch.chdir(saved := folder.parent / claim["counterexample"])
     for line in (saved / "README.txt").read_text().splitlines():
         if line.startswith("spikelemma "):
-            cli.main(shlex.split(line)[1:])
+            commands.main(shlex.split(line)[1:])
 
     def error(name):
         recording = load_recording(name)
@@ -94,20 +94,20 @@ def test_a_violation_replays_from_its_readme(folder, monkeypatch):
 
 def test_a_network_that_is_never_silent_is_affine_and_cannot_fit_a_sine(folder):
     errors = table(folder, "function", ["variant", "width"])["function_rms"]
-    assert errors[sc_function.RANDOM, 32] < 0.15
-    assert errors[sc_function.LINEAR].min() > 0.7
+    assert errors[function.RANDOM, 32] < 0.15
+    assert errors[function.LINEAR].min() > 0.7
 
 
 def test_the_radial_network_needs_its_v_and_is_tested_apart_from_its_choice(folder):
     rows = table(folder, "radial_searches", "variant")
-    assert rows.loc[sc_radial.BUILT, "reached"].all()
-    assert not rows.loc[sc_radial.UNCOUPLED, "reached"].any()
+    assert rows.loc[radial.BUILT, "reached"].all()
+    assert not rows.loc[radial.UNCOUPLED, "reached"].any()
     assert (rows["validation_error"] != rows["test_error"]).all()
 
 
 def test_training_the_controls_input_weights_helps():
-    run = sc_radial.Run(sc_radial.SMOOTH, 2, 0, 500)
-    before, after = (sc_radial.search_trained(STUDY, run, [64], k)["test_error"] for k in (1, 1000))
+    run = radial.Run(radial.SMOOTH, 2, 0, 500)
+    before, after = (radial.search_trained(STUDY, run, [64], k)["test_error"] for k in (1, 1000))
     assert after[0] < 0.8 * before[0]
 
 
@@ -121,17 +121,19 @@ def test_training_the_controls_input_weights_helps():
         ("sc.2-rotation", "", -1, 0),
         ("sc.3-time", "", -1, -0.5),
         ("sc.3-width", "", 0.5, 1),
-        ("sc.3-norms", sc_system.SCALED_G, 1, 2),
-        ("sc.3-norms", sc_system.SCALED_C, -0.5, 0),
+        ("sc.3-norms", system.SCALED_G, 1, 2),
+        ("sc.3-norms", system.SCALED_C, -0.5, 0),
     ],
 )
 def test_other_data_turn_each_verdict(name, variant, within, beyond):
-    rows = pd.DataFrame(product(range(3), (4, 8, 16), (1, 2, 4)), columns=["seed", "S", "time_s"])
+    rows = pd.DataFrame(product(range(3), (4, 8, 16), (1, 2, 4)), columns=["seed", "x", "time_s"])
     rows = rows.assign(variant=variant, reached=True, premises_held=True)
+    axes = ["time_s"] if name == "sc.3-time" else ["width", "m", "scale"]
+    rows = rows.assign(**dict.fromkeys(axes, rows["x"]))
 
     def verdict(power, **changes):
-        own = rows.assign(measured=(1 + rows["seed"]) * rows["S"] ** float(power))
-        return CLAIMS[name].judge(own.assign(**changes), 1).verdict
+        grown = rows.assign(measured=(1 + rows["seed"]) * rows["x"] ** float(power))
+        return CLAIMS[name].judge(grown.assign(**changes), 1).verdict
 
     assert (verdict(within), verdict(beyond)) == ("consistent", "violated")
     if name in ("sc.2-lipschitz", "sc.2-shells"):

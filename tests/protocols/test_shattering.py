@@ -8,13 +8,14 @@ import pytest
 
 from cases import neuron
 from spikelemma.circuits import InputError, load_circuit, load_stimulus, simulate
-from spikelemma.circuits.delay_memory import answer_time, delay_memory, queries
+from spikelemma.circuits.delay_memory import answer_time, answers, delay_memory, queries
 from spikelemma.circuits.files.folders import read_manifest
 from spikelemma.circuits.units import Milliseconds
 from spikelemma.protocols import run, shattering
-from spikelemma.protocols.harness.output.results import Results
-from spikelemma.protocols.harness.work.settings import settings_for
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.harness.execution.study import Study
+from spikelemma.protocols.harness.protocol import carry_out
+from spikelemma.protocols.harness.reporting.results import Results
 
 SPAN = 8.0
 LABELS = np.array([[1, 0, 1], [0, 0, 1], [1, 1, 0]])
@@ -27,7 +28,7 @@ def read(circuit, engine="brian2"):
     n = circuit.inputs // 2
     stimulus = queries(n, n)
     recording = simulate(circuit, stimulus, duration=answer_time(circuit, stimulus), engine=engine)
-    return shattering.answers(recording).reshape(n, n)
+    return answers(recording).reshape(n, n)
 
 
 def delayed(circuit, number, by):
@@ -39,9 +40,8 @@ def delayed(circuit, number, by):
 
 def protocol(folder):
     study = Study(settings_for("quick", {}), jobs=1, options=OPTIONS)
-    results = Results(study, folder / "shattering")
-    shattering.run(study, results)
-    results.close()
+    results = Results(folder / "shattering")
+    carry_out(shattering.protocol, study, results)
     return {path.stem: pd.read_csv(path) for path in results.folder.glob("*.csv")}
 
 
@@ -94,7 +94,7 @@ def test_a_faulty_network_violates_the_claim_and_is_saved_for_replay(tmp_path, m
     folder = tmp_path / claim["counterexample"]
     settings = read_manifest(folder, "counterexample")["configuration"]
     circuit, stimulus = load_circuit(folder / "circuit.toml"), load_stimulus(folder / "input.csv")
-    given = shattering.answers(simulate(circuit, stimulus, **settings)).astype(int)
+    given = answers(simulate(circuit, stimulus, **settings)).astype(int)
     assert "ones of [" in (account := (folder / "README.txt").read_text())
     assert str(given.tolist()) not in account
 
@@ -102,9 +102,14 @@ def test_a_faulty_network_violates_the_claim_and_is_saved_for_replay(tmp_path, m
 def test_quadratic_edges_violate_the_claim_and_unresolvable_times_are_outside_it():
     runs = pd.DataFrame(product((4, 8, 16), range(3)), columns=["n", "seed"])
     runs = runs.assign(right=1.0, wrong=0, margin_ms=1e-3, edges=10 * runs["n"])
-    assert shattering.judge(runs)[0].verdict == "consistent"
-    assert shattering.judge(runs.assign(edges=runs["n"] ** 2))[0].verdict == "violated"
-    assert shattering.judge(runs.assign(right=0.9, margin_ms=1e-12))[0].verdict == "premise-unmet"
+
+    def verdict(**changes):
+        rows = shattering.realised((None, runs.assign(variant="nLIF", **changes)))
+        return shattering.labels_then_edges(rows).verdict
+
+    assert verdict() == "consistent"
+    assert verdict(edges=runs["n"] ** 2) == "violated"
+    assert verdict(right=0.9, margin_ms=1e-12) == "premise-unmet"
 
 
 @pytest.mark.parametrize("given", [{"circuit": neuron(2.0)}, {"tokens": np.eye(3)}])

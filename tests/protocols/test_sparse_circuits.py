@@ -8,13 +8,12 @@ import pytest
 
 from cases import assert_same_spikes, tokens
 from spikelemma.circuits import Circuit, load_circuit, load_stimulus, simulate
-from spikelemma.protocols import sweep
-from spikelemma.protocols.harness.experiments import premises
-from spikelemma.protocols.harness.searches import search
-from spikelemma.protocols.harness.sweeps import scenarios
-from spikelemma.protocols.harness.work.content import decode, digest, encode
-from spikelemma.protocols.harness.work.settings import settings_for
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols import assumptions, first_neuron, inputs, sweep
+from spikelemma.protocols.harness.execution.content import decode, digest, encode
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.harness.execution.study import Study
+from spikelemma.protocols.harness.search import sequences
+from spikelemma.protocols.harness.sweeps.conditions import Design
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -64,8 +63,8 @@ def test_sparse_circuits_are_swept(tmp_path):
 
 def test_each_broken_assumption_changes_a_sparse_circuit_as_it_says():
     study = Study(settings_for("quick", {}), circuit=SPARSE)
-    conditions = premises.in_turn(study, [2], range(1))
-    made = {c.variant: c.case(0, 2)[0] for c in conditions if c.neuron == scenarios.NLIF}
+    conditions = assumptions.broken_in_turn(Design(study, {}), 2)
+    made = {c.variant: c.case(0, 2)[0] for c in conditions if c.neuron == "nLIF"}
     given = SPARSE.projections[0].weights
 
     def sums(variant):
@@ -80,7 +79,7 @@ def test_each_broken_assumption_changes_a_sparse_circuit_as_it_says():
     assert made["mixed signs"].projections[0].weights.weight.min() < 0
     assert made["recurrent"].projections[-1].source == "layer1"
 
-    alone = scenarios.first_neuron(scenarios.ordinary(study)).make(scenarios.NLIF, 2, 1)[0]
+    alone = first_neuron(inputs.ordinary(Design(study, {"a": {}}))[0]).case(2, 1)[0]
     assert alone.projections[0].weights.delay_ms.tolist() == given.delay_ms[4:6].tolist()
 
 
@@ -88,8 +87,8 @@ def test_a_search_rescales_sparse_weights_and_keeps_the_synapses():
     def total(cases, length):
         return [circuit.projections[0].weights.weight.sum() for circuit, _ in cases]
 
-    start = search.Found(0.0, (SPARSE, tokens(0, 3, 1)), 1)
-    best = search.polish(start, total, 10.0, 2, np.random.default_rng(0), weights=True)
+    start = sequences.Found(0.0, (SPARSE, tokens(0, 3, 1)), 1)
+    best = sequences.polish(start, total, 10.0, 2, np.random.default_rng(0), weights=True)
     given = SPARSE.projections[0].weights
     assert best.score > given.weight.sum()
     assert best.case[0].projections[0].weights.replace(weight=given.weight) == given

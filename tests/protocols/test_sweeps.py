@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from cases import neuron, random_case
 from spikelemma.circuits import InputError, SpikelemmaError, Stimulus
 from spikelemma.protocols import sweep
-from spikelemma.protocols.harness.command import cli
-from spikelemma.protocols.harness.work import store
-from spikelemma.protocols.harness.work.content import decode, digest, encode
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols.harness.cli import commands
+from spikelemma.protocols.harness.execution import store
+from spikelemma.protocols.harness.execution.content import decode, digest, encode
+from spikelemma.protocols.harness.execution.study import Study
 
 CIRCUIT = """
 inputs = 3
@@ -82,7 +82,9 @@ def test_set_a_file_and_python_give_one_table(circuit, tmp_path):
     )
     typed = ["--set", "Layers.1.Refractory=1 ms, 2 ms", "--set", "stimulus.seed=0,1"]
     for name, options in {"a": typed, "b": ["--vary", str(tmp_path / "v.toml")]}.items():
-        cli.main(["sweep", str(circuit), "--out", str(tmp_path / name), "--jobs", "1", *options])
+        commands.main(
+            ["sweep", str(circuit), "--out", str(tmp_path / name), "--jobs", "1", *options]
+        )
     vary = {"layers.1.refractory": ["1 ms", "2 ms"], "stimulus.seed": np.arange(2)}
     assert len(sweep(circuit, vary, out=tmp_path / "c", jobs=1)) == 4
     assert len({(tmp_path / name / "sweep.csv").read_bytes() for name in "abc"}) == 1
@@ -124,14 +126,14 @@ def test_a_rerun_does_only_what_is_missing(circuit, tmp_path, simulations, monke
     assert work("0..2") == 3
     (circuit.parent / "w.csv").write_text("0.5,0.5,0.4,0.3\n0.6,0.3,0.45,0.35\n")
     assert work("0..2") == 3
-    monkeypatch.setattr(store, "code_version", lambda: "other")
+    monkeypatch.setattr(store, "core_version", lambda: "other")
     assert work("0..2") == 3
 
 
 def test_one_failing_condition_is_reported_and_the_rest_are_kept(circuit, tmp_path, capsys):
     options = ["--set", "layers.1.weights.row_sum=1.4,1e9,1.6", "--jobs", "1"]
     with pytest.raises(SystemExit, match="1"):
-        cli.main(["sweep", str(circuit), "--out", str(tmp_path / "out"), *options])
+        commands.main(["sweep", str(circuit), "--out", str(tmp_path / "out"), *options])
     assert "1 of 3 conditions failed" in capsys.readouterr().err
     table = pd.read_csv(tmp_path / "out" / "sweep.csv")
     assert table["spikes"].notna().tolist() == [True, False, True]

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from stand_in_words import WORDS, write_model
 
-from spikelemma.circuits import InputError
+from spikelemma.circuits import InputError, load_stimulus
 from spikelemma.learning import Classifier
+from spikelemma.learning.token_file import given_tokens
 from spikelemma.learning.words import load_lexicon, load_vectors
 from spikelemma.protocols import run
-from spikelemma.protocols.harness.experiments import example_d
-from spikelemma.protocols.harness.work.settings import settings_for
-from spikelemma.protocols.harness.work.tokens import given_tokens
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.parts.sentiment import example_d
 
 
 def tokens_of(file, **changes):
@@ -90,3 +90,23 @@ def test_sentiment_is_learnt_and_its_lipschitz_constant_is_the_chain_rules(tmp_p
         np.abs(chances[1:] - chances[0]).sum() / 1e-6, rel=1e-3
     )
     assert (found["l_in"], found["l_network"]) == pytest.approx((4, 1))
+
+
+def test_a_product_that_is_too_small_violates_the_composition_and_is_saved(tmp_path, monkeypatch):
+    pytest.importorskip("optax")
+    probe = example_d.probe
+
+    def understated(*arguments):
+        found, pair = probe(*arguments)
+        return found | {"l_out": 1e-6 * found["l_out"]}, pair
+
+    monkeypatch.setattr(example_d, "probe", understated)
+    write_model(model := tmp_path / "model")
+    settings = {"text_model": str(model), "sentiment.lexicon": str(model / "lexicon.tsv")}
+    settings |= {"sentiment.dimensions": 4, "sentiment.width": 4, "sentiment.updates": 20}
+    out = tmp_path / "out"
+    row = run("sentiment", out=out, preset="quick", settings=settings, engine="exact", jobs=1).iloc[
+        0
+    ]
+    assert row["verdict"] == "violated"
+    assert load_stimulus(out / row["counterexample"] / "input.csv").trials.tolist() == [0, 1]

@@ -79,10 +79,10 @@ def _at_rest(plan: Plan) -> tuple[NDArray[Any], ...]:
 
 def _sparse(plan: Plan, spikes: int) -> kernels.Sparse:
     """Return the kernels' `sparse`. The heaps hold every spike, but only their tops are touched."""
-    if (own := plan.sparse) is None:
+    if (sparse_plan := plan.sparse) is None:
         return None
     heaps = np.empty((plan.heaps, plan.parallel * spikes + 1, kernels.HEAP_COLUMNS))
-    return own.first, own.target, own.weight, own.delay, heaps
+    return sparse_plan.first, sparse_plan.target, sparse_plan.weight, sparse_plan.delay, heaps
 
 
 def _log(task: Task, plan: Plan, duration: float, cancelled: threading.Event) -> Log:

@@ -52,10 +52,10 @@ def plan_of(wiring: Wiring) -> Plan:
         if listed:
             live[number] = wiring.carries(wiring.links[number])
             continue
-        own = slice(offset, offset + sizes[source] * sizes[target])
-        matrix = wiring.weights[own].reshape(sizes[target], sizes[source])
-        weights[own].reshape(sizes[source], sizes[target])[:] = matrix.T
-        live[number] = weights[own].any()
+        block = slice(offset, offset + sizes[source] * sizes[target])
+        matrix = wiring.weights[block].reshape(sizes[target], sizes[source])
+        weights[block].reshape(sizes[source], sizes[target])[:] = matrix.T
+        live[number] = weights[block].any()
     layers, feeds, *needs = _tables(wiring.groups.tobytes(), wiring.links[live].tobytes())
     return Plan(layers, feeds, weights, sum(sizes), needs[0], needs[1], needs[2], sparse)
 
@@ -124,8 +124,8 @@ def _tables(group_bytes: bytes, link_bytes: bytes) -> tuple[bytes, bytes, int, i
     feeds["offset"] = np.where(links["sparse"] == SPARSE, links["row"], links["offset"])
     heaps: Counter[int] = Counter()  # stages run one after another, and so share their heaps
     for number in np.flatnonzero(feeds["kind"] == WAITING):
-        feed, own = feeds[number], stage[target[number]]
-        feed["start"], feed["size"], feed["memory"], feed["offset"] = -1, 0, 0, heaps[own]
-        heaps[own] += 1
+        feed, target_stage = feeds[number], stage[target[number]]
+        feed["start"], feed["size"], feed["memory"], feed["offset"] = -1, 0, 0, heaps[target_stage]
+        heaps[target_stage] += 1
     needs = int(plastic.sum()), max(heaps.values(), default=0), int(parallel)
     return layers[np.argsort(stage, kind="stable")].tobytes(), feeds.tobytes(), *needs

@@ -16,9 +16,9 @@ from spikelemma.circuits import limits
 from spikelemma.circuits.description.circuit import Circuit
 from spikelemma.circuits.description.wiring import INPUT
 from spikelemma.circuits.engines.contract import Outcome, check_input
-from spikelemma.circuits.engines.plain.engine import run_binary, sized
-from spikelemma.circuits.engines.standalone.build import cached
-from spikelemma.circuits.engines.standalone.layout import MS, whole_steps
+from spikelemma.circuits.engines.grid.engine import run_binary, sized
+from spikelemma.circuits.engines.precise.build import cached
+from spikelemma.circuits.engines.precise.layout import MS, whole_steps
 from spikelemma.circuits.errors import EngineError, InputError
 from spikelemma.circuits.inputs.stimulus import Stimulus, rows_of
 
@@ -31,7 +31,7 @@ BASE_CAPACITY = 4096
 COLUMNS = {"theta": 1.0, "surplus": 0.0, "dead_steps": 0.0, "keep": 1.0, "charging": 0.0}
 
 _PROGRAM = Path(__file__).with_name("program.py")
-_HEADER = _PROGRAM.parent.parent / "plain" / "grid_io.h"
+_HEADER = _PROGRAM.parent.parent / "grid" / "grid_io.h"
 
 
 @cache
@@ -52,18 +52,18 @@ def _units(circuit: Circuit, dt: float) -> dict[str, Array]:
     """Return `COLUMNS`, the initial potential and the bias of the channels and then the neurons."""
     rows: list[dict[str, Any]] = [COLUMNS | {"initial": 0.0, "bias": 0.0}]
     for layer in circuit.populations:
-        if (own := layer.instantaneous) is None:
+        if (layer_keys := layer.instantaneous) is None:
             raise InputError(f"circuit: layer {layer.name!r} is not `instantaneous`. Add that key.")
         tau = layer.tau_m
         rows.append(
             {
                 "theta": layer.threshold,
-                "surplus": own.reset == "subtract",
-                "dead_steps": -whole_steps(-own.dead_time, dt),
+                "surplus": layer_keys.reset == "subtract",
+                "dead_steps": -whole_steps(-layer_keys.dead_time, dt),
                 "keep": np.exp(-dt / tau) if tau else 1.0,
                 "charging": MS * (-tau * np.expm1(-dt / tau) if tau else dt),
-                "initial": 0.0 if own.initial is None else own.initial,
-                "bias": 0.0 if own.bias_hz is None else own.bias_hz,
+                "initial": 0.0 if layer_keys.initial is None else layer_keys.initial,
+                "bias": 0.0 if layer_keys.bias_hz is None else layer_keys.bias_hz,
             }
         )
     groups = list(zip([circuit.inputs, *(p.size for p in circuit.populations)], rows, strict=True))
@@ -81,8 +81,8 @@ def _synapses(circuit: Circuit) -> list[NDArray[Any]]:
             parts.append((first + pre, first + post, -v[post, pre]))
         first += layer.size
     for p in circuit.projections:
-        own = p.synapses
-        parts.append((start[p.source] + own.pre, start[p.target] + own.post, own.weight))
+        listed = p.synapses
+        parts.append((start[p.source] + listed.pre, start[p.target] + listed.post, listed.weight))
     pre, post, weight = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(pre, kind="stable")
     return [pre[order].astype(np.int32), post[order].astype(np.int32), weight[order]]
@@ -127,8 +127,8 @@ def run(
     """Simulate every trial. A spike is timed at the end of the step in which it is found."""
     theta = _units(circuit, dt)["theta"]
     for _, unit, seconds, traces in _trials(circuit, stimulus, [duration], dt, True, record):
-        own = unit >= circuit.inputs
-        spikes = unit[own].astype(np.int64), (np.round(seconds[own] / (dt * MS)) + 1) * dt
+        fired = unit >= circuit.inputs
+        spikes = unit[fired].astype(np.int64), (np.round(seconds[fired] / (dt * MS)) + 1) * dt
         v = thresholds = None
         if record:
             v = traces.reshape(-1, len(theta))[:, circuit.inputs :]

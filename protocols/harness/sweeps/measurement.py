@@ -4,20 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from spikelemma.analysis.measures import perturbation
 from spikelemma.analysis.measures.assumptions import broken_parts, unmet_assumptions
-from spikelemma.analysis.measures.bounds import layer_rows
 from spikelemma.analysis.measures.causal import last_token_heard
 from spikelemma.analysis.measures.comparison import largest_shift
+from spikelemma.analysis.measures.layers import LayerRow, largest, layer_table
+from spikelemma.analysis.measures.perturbation import Perturbation
 from spikelemma.analysis.measures.replay import Replay, replays
 from spikelemma.analysis.measures.sensitivity import Norms, norms, sample_outputs
-from spikelemma.circuits.description.wiring import KINDS
 from spikelemma.circuits.recording import Recording, fired
-from spikelemma.circuits.units import TIE_MS
-from spikelemma.protocols.harness.work.content import storable
-from spikelemma.protocols.harness.work.study import Case, Study
+from spikelemma.protocols.harness.execution.content import storable
+from spikelemma.protocols.harness.execution.study import Case, Study
 
 #: The size of the random perturbation, which is large enough to change spike counts at times.
 JITTER_MS = 0.01
@@ -28,73 +25,61 @@ _SAMPLE = 1024
 #: Two engines agree on a run if they fire the same spikes, none further apart than this.
 AGREEMENT_MS = 1e-6
 
-Row = dict[str, Any]
+storable(LayerRow)
+
+
+@storable
+class RunRow(NamedTuple):
+    """The columns of `runs.csv` that one trial gives. Those left as None were not measured."""
+
+    dt_ms: float
+    premises_held: bool
+    unmet: tuple[str, ...]
+    output_spikes: int
+    differentiated: int
+    reach: float
+    l1_times: float
+    l1_weights: float
+    l1_total: float
+    paired_times: float | None = None
+    paired_weights: float | None = None
+    paired_jitter: float | None = None
+    engine_gap_ms: float | None = None
 
 
 @storable
 class Measurement(NamedTuple):
     """One run's row and its layers' rows, and those of the exact engine if it disagrees."""
 
-    run: Row
-    layers: list[Row]
+    run: RunRow
+    layers: list[LayerRow]
     on_exact: "Measurement | None" = None
 
-
-def _largest(values: np.ndarray) -> float:
-    return float(values.max()) if len(values) else math.nan
-
-
-def _layers(replay: Replay, window_ms: float) -> list[Row]:
-    circuit, spikes, groups = replay.recording.circuit, replay.trial.fired, replay.wiring.groups
-    names = [population.name for population in circuit.populations]
-    rows: list[Row] = []
-    for population, bound in zip(circuit.populations, layer_rows(replay), strict=True):
-        own = replay.group == bound["layer"]
-        sources = {p.source for p in circuit.projections if p.target == population.name}
-        only = sources.pop() if len(sources) == 1 else None
-        in_layer = groups["kind"][replay.group[groups["layer"][replay.group] == bound["layer"]]]
-        by_kind = np.bincount(in_layer, minlength=len(KINDS))
-        in_window = own & (spikes.time_ms <= window_ms + TIE_MS)
-        bin_ms = float(population.wta.bin) if population.wta else math.nan
-        rows.append(
-            {
-                "layer": bound["layer"],
-                "source_layer": names.index(only) + 1 if only in names else 0,
-                "size": population.size,
-                "refractory_ms": float(population.refractory),
-                "winners": population.wta.winners if population.wta else math.nan,
-                "bin_ms": bin_ms,
-                "epsilon": population.gain_control.epsilon if population.gain_control else math.nan,
-                "spike_cap": population.spike_cap or math.nan,
-                **{f"{kind}_spikes": by_kind[k] for k, kind in enumerate(KINDS) if k},
-                "bins": (_largest(spikes.time_ms[own]) + TIE_MS) // bin_ms + 1,
-                "T_ms": window_ms,
-                "k_max": np.bincount(spikes.unit[own]).max(initial=0),
-                "k_max_within_T": np.bincount(spikes.unit[in_window]).max(initial=0),
-                "max_causal_neurons": _largest(replay.causal_neurons[own]),
-                "max_since_reset": _largest(replay.since_reset[own]),
-                **bound,
-            }
-        )
-    return rows
+    def adding(self, **columns: Any) -> "Measurement":
+        """Fill in some columns of the run."""
+        return self._replace(run=self.run._replace(**columns))
 
 
-def run_row(replay: Replay, found: Norms, interval: float) -> Row:
+def cells(row: NamedTuple) -> dict[str, object]:
+    """Return a row as a table shows it: without what was not measured, and with lists as text."""
+    given = {key: value for key, value in row._asdict().items() if value is not None}
+    return {key: "; ".join(v) if isinstance(v, tuple) else v for key, v in given.items()}
+
+
+def run_row(replay: Replay, found: Norms, interval: float) -> RunRow:
     """Sum up one trial, of which the spikes in `found` were differentiated."""
-    return {
-        "dt_ms": float(replay.recording.dt),
-        "premises_held": not unmet_assumptions(replay.recording.circuit),
-        "unmet": "; ".join(broken_parts(replay)),
-        "output_spikes": len(replay.outputs),
-        "differentiated": len(found.spikes),
-        "reach": last_token_heard(replay, interval),
-        "l1_times": _largest(found.l1_times),
-        "l1_weights": _largest(found.l1_weights),
-        "l1_total": _largest(found.l1_times + found.l1_weights),
-    }
+    return RunRow(
+        float(replay.recording.dt),
+        not unmet_assumptions(replay.recording.circuit),
+        tuple(broken_parts(replay)),
+        len(replay.outputs),
+        len(found.spikes),
+        last_token_heard(replay, interval),
+        *map(largest, [found.l1_times, found.l1_weights, found.l1_times + found.l1_weights]),
+    )
 
 
-def _perturbations(study: Study, replay: Replay, found: Norms) -> Row:
+def _perturbations(study: Study, replay: Replay, found: Norms) -> dict[str, Perturbation | None]:
     signs = study.rng("jitter").choice([-1.0, 1.0], len(replay.trial.inputs.unit))
     return {
         "paired_times": perturbation.steepest(replay, found, in_weights=False),
@@ -107,21 +92,21 @@ def measure_recordings(
     study: Study, recordings: Sequence[Recording], length: int, paired: bool
 ) -> list[Measurement]:
     """Measure single-trial recordings. `paired` adds the ratios of three paired perturbations."""
-    results, pairs = [], []
-    for recording in recordings:
+    results, pairs, interval = [], [], study.settings.interval
+    for number, recording in enumerate(recordings):
         replay = next(replays(recording))
         found = norms(replay, sample_outputs(replay, _SAMPLE))
-        run = run_row(replay, found, study.settings.interval)
-        results.append(Measurement(run, _layers(replay, length * study.settings.interval)))
-        for column, change in (_perturbations(study, replay, found) if paired else {}).items():
-            run[column] = math.nan
-            if change:
-                pairs.append((run, column, replay, change))
+        changes = _perturbations(study, replay, found) if paired else {}
+        run = run_row(replay, found, interval)
+        results.append(Measurement(run, layer_table(replay, length * interval)))
+        results[-1] = results[-1].adding(**dict.fromkeys(changes, math.nan))
+        pairs += [(number, column, replay, change) for column, change in changes.items() if change]
     perturbed = study.simulate(
         [(change.circuit, change.stimulus) for *_, change in pairs], study.duration(length)
     )
-    for (run, column, replay, change), recording in zip(pairs, perturbed, strict=True):
-        run[column] = perturbation.paired_ratio(replay, change, recording)
+    for (number, column, replay, change), recording in zip(pairs, perturbed, strict=True):
+        ratio = perturbation.paired_ratio(replay, change, recording)
+        results[number] = results[number].adding(**{column: ratio})
     return results
 
 
@@ -132,7 +117,8 @@ def measure(study: Study, cases: Sequence[Case], length: int, paired: bool) -> l
     if study.engine == "exact":
         return results
     for k, exact in enumerate(study.exact.simulate(cases, study.duration(length))):
-        gap = results[k].run["engine_gap_ms"] = largest_shift(fired(recordings[k]), fired(exact))
+        gap = largest_shift(fired(recordings[k]), fired(exact))
+        results[k] = results[k].adding(engine_gap_ms=gap)
         if gap > AGREEMENT_MS:
             (again,) = measure_recordings(study.exact, [exact], length, paired)
             results[k] = results[k]._replace(on_exact=again)

@@ -81,15 +81,15 @@ def values_of(key: str, given: Any) -> list[Any]:
         values = [str(parse_time(time, key, zero_allowed=True)) for time in given.reshape(-1)]
     elif isinstance(given, list | tuple | range | np.ndarray):
         check_limit(len(given), MAX_CONDITIONS, "conditions", f"Give fewer values of {key}.")
-        values = [_plain(key, value) for value in given]
+        values = [_as_python(key, value) for value in given]
     else:
-        values = [_plain(key, given)]
+        values = [_as_python(key, given)]
     if not values:
         raise InputError(f"{key}: got {given!r}, which holds no value. Give one or more.")
     return values
 
 
-def _plain(key: str, value: Any) -> Any:
+def _as_python(key: str, value: Any) -> Any:
     if hasattr(value, "dimensions") or isinstance(value, Milliseconds):
         return str(parse_time(value, key, zero_allowed=True))
     if isinstance(value, np.generic | np.ndarray):
@@ -185,17 +185,17 @@ def setup_of(base: Base, condition: Mapping[str, Any]) -> Setup:
     """Apply one value of each parameter."""
     changes = dict(condition)
     dt = parse_time(changes.pop("dt", "0.1 ms"), "dt")
-    own = {
+    keys = {
         k.removeprefix("stimulus."): changes.pop(k) for k in condition if k.startswith("stimulus.")
     }
     try:
-        drive = Drive(**own)
+        drive = Drive(**keys)
     except FieldError as error:
         raise FieldError(f"stimulus.{error.path}", error.problem) from None
     circuit, rng = _circuit(base, changes), np.random.default_rng(drive.seed)
     if base.spikes is None:
         given, end = _encoded(base, drive, circuit.inputs, rng), drive.length * drive.interval
-    elif unused := sorted(set(own) - _FOR_ANY_INPUT):
+    elif unused := sorted(set(keys) - _FOR_ANY_INPUT):
         raise FieldError(
             f"stimulus.{unused[0]}", "has no effect on given spikes. Give tokens instead."
         )

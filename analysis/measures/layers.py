@@ -1,0 +1,80 @@
+"""Each layer of a trial in one row: its parameters, counts, causal sets, margin and bound."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from spikelemma.analysis.measures.bounds import layer_rows
+from spikelemma.analysis.measures.replay import Replay
+from spikelemma.circuits.description.wiring import KINDS
+from spikelemma.circuits.units import TIE_MS
+
+
+class LayerRow(NamedTuple):
+    """The columns of `layers.csv`. What a layer lacks, or a silent one cannot show, is NaN."""
+
+    layer: int
+    source_layer: int
+    size: int
+    refractory_ms: float
+    winners: float
+    bin_ms: float
+    epsilon: float
+    spike_cap: float
+    E_spikes: int
+    PV_spikes: int
+    SST_spikes: int
+    bins: float
+    T_ms: float
+    k_max: int
+    k_max_within_T: int
+    max_causal_neurons: float
+    max_since_reset: float
+    max_causal_spikes: float
+    w_max: float
+    min_margin: float
+    log10_bound: float
+
+
+def largest(values: np.ndarray) -> float:
+    """Return the largest value, or NaN if there is none."""
+    return float(values.max()) if len(values) else math.nan
+
+
+def layer_table(replay: Replay, window_ms: float) -> list[LayerRow]:
+    """Measure each layer. `window_ms` is the paper's T, within which spikes are also counted."""
+    circuit, spikes, groups = replay.recording.circuit, replay.trial.fired, replay.wiring.groups
+    names, rows = [population.name for population in circuit.populations], []
+    for number, (layer, bound) in enumerate(
+        zip(circuit.populations, layer_rows(replay), strict=True), 1
+    ):
+        excitatory = replay.group == number
+        sources = {p.source for p in circuit.projections if p.target == layer.name}
+        only = sources.pop() if len(sources) == 1 else None
+        kinds = groups["kind"][replay.group[groups["layer"][replay.group] == number]]
+        by_kind = dict(zip(KINDS, np.bincount(kinds, minlength=len(KINDS)), strict=True))
+        in_window = excitatory & (spikes.time_ms <= window_ms + TIE_MS)
+        bin_ms = float(layer.wta.bin) if layer.wta else math.nan
+        row = LayerRow(
+            layer=number,
+            source_layer=names.index(only) + 1 if only in names else 0,
+            size=layer.size,
+            refractory_ms=float(layer.refractory),
+            winners=layer.wta.winners if layer.wta else math.nan,
+            bin_ms=bin_ms,
+            epsilon=layer.gain_control.epsilon if layer.gain_control else math.nan,
+            spike_cap=layer.spike_cap or math.nan,
+            E_spikes=by_kind["E"],
+            PV_spikes=by_kind["PV"],
+            SST_spikes=by_kind["SST"],
+            bins=(largest(spikes.time_ms[excitatory]) + TIE_MS) // bin_ms + 1,
+            T_ms=window_ms,
+            k_max=np.bincount(spikes.unit[excitatory]).max(initial=0),
+            k_max_within_T=np.bincount(spikes.unit[in_window]).max(initial=0),
+            max_causal_neurons=largest(replay.causal_neurons[excitatory]),
+            max_since_reset=largest(replay.since_reset[excitatory]),
+            **{key: value for key, value in bound.items() if key != "layer"},
+        )
+        rows.append(row)
+    return rows

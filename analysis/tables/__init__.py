@@ -1,0 +1,1 @@
+"""From DataFrames to the files that go into a spreadsheet or a paper."""

@@ -1,0 +1,46 @@
+"""A circuit's Brian2 objects, for the user to extend and run."""
+
+from typing import Any
+
+from spikelemma.circuits.description.circuit import Circuit, instantaneous_synapses
+from spikelemma.circuits.engines.contract import check_input
+from spikelemma.circuits.engines.grid.blueprint import blueprint, connections, input_steps
+from spikelemma.circuits.errors import InputError
+from spikelemma.circuits.inputs.stimulus import Stimulus, rows_of
+from spikelemma.circuits.units import TimeLike, parse_time
+
+
+def to_brian2(
+    circuit: Circuit, stimulus: Stimulus, *, dt: TimeLike = "0.1 ms", trial: int | None = None
+) -> Any:
+    """Build a circuit from ordinary Brian2 objects, and return their `Network`, not yet run.
+
+    The network is on the time grid: spikes, delays and refractory periods are rounded up to whole
+    steps, so its spikes approach those of `simulate` as `dt` falls. Calling this imports Brian2.
+
+    Parameters
+    ----------
+    trial
+        The trial of the stimulus to play. It may be left out if there is only one.
+
+    Returns
+    -------
+    brian2.Network
+        `network["inputs"]` is a `SpikeGeneratorGroup`; `"layer1"`, `"layer1_pv"` and
+        `"layer1_sst"` are `NeuronGroup`s; `"projection1"` is the `Synapses` of the circuit's first
+        projection. docs/own-models.md lists their variables.
+    """
+    step = float(parse_time(dt, "dt"))
+    check_input(circuit, stimulus)
+    if reason := instantaneous_synapses(circuit):
+        raise InputError(f"circuit: {reason}, which to_brian2 does not build. Use `simulate`.")
+    trials = stimulus.trials.tolist()
+    if trial not in trials and (trial is not None or len(trials) > 1):
+        raise InputError(f"trial: got {trial}. Give one of the stimulus's trials: {trials[:10]}.")
+    rows = rows_of(stimulus.trial, trials[0] if trial is None else trial)
+    described = *blueprint(circuit, step), connections(circuit, step)
+    spikes = input_steps(stimulus.channel[rows], stimulus.time_ms[rows], step)
+
+    from spikelemma.circuits.engines.grid.network import filled_network
+
+    return filled_network(*described, *spikes, step)

@@ -1,0 +1,1 @@
+"""Claims, their premises, and their judgement on a sweep."""

@@ -1,0 +1,97 @@
+"""Add the measures of a saved recording to its folder."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from spikelemma import analysis
+from spikelemma.circuits import Recording, load_recording
+from spikelemma.circuits.files import folders
+from spikelemma.circuits.files.recording_file import KIND
+from spikelemma.protocols.harness.cli.preflight import refuse_silence
+
+
+def _pieces_line(counts: pd.DataFrame) -> str:
+    """Give the network's count, and say if it only reflects the number of trials."""
+    network = counts.iloc[0]
+    if network["samples"] == 1:
+        return "Pieces: 1 in 1 trial, so the count has saturated. Counting them needs many trials."
+    line = (
+        f"Pieces: {network['pieces']} in {network['samples']} trials; "
+        f"{network['unseen_share']:.0%} of the trials are alone in theirs."
+    )
+    if network["saturated"]:
+        line += " The count has saturated: it reflects the number of trials, not the circuit."
+    return line
+
+
+def naming(unavailable: dict[str, str]) -> list[str]:
+    """Return a line that names the quantities that the data do not allow, if there are any."""
+    reasons = dict.fromkeys(unavailable.values())
+    return [f"Not available: {', '.join(unavailable)}. That is because {why}." for why in reasons]
+
+
+def _tables(recording: Recording, sample: int) -> dict[str, pd.DataFrame]:
+    measures: list[tuple[str, str, Callable[[Recording], pd.DataFrame]]] = [
+        ("spike_counts", "spike counts", analysis.spike_counts),
+        ("causal_sets", "causal sets", analysis.causal_sets),
+        ("bounds", "bounds", analysis.lipschitz_bounds),
+        ("sensitivity", "derivatives", partial(analysis.sensitivity, sample=sample)),
+        ("pieces", "pieces", analysis.pieces),
+        ("piece_counts", "pieces", analysis.piece_counts),
+    ]
+    if recording.circuit.populations[0].instantaneous:
+        measures.append(("firing_rates", "firing rates", analysis.firing_rates))
+    missing = recording.unavailable
+    return {name: take(recording) for name, quantity, take in measures if quantity not in missing}
+
+
+def _summary(tables: dict[str, pd.DataFrame], outputs: int, sample: int) -> list[str]:
+    lines = [f"Most spikes of a neuron: {tables['spike_counts']['spikes'].max()}."]
+    if (sets := tables.get("causal_sets")) is None:
+        return lines
+    lines[0] += f" Largest causal set: {sets['causal_spikes'].max()}."
+    if (found := tables.get("sensitivity")) is not None:
+        lines[0] += f" Smallest margin: {sets['margin'].min():.4g}."
+        lines.append(
+            f"Differentiated {len(found)} of {outputs} output spikes"
+            + (f", at most {sample} a trial (--sample)." if len(found) < outputs else ".")
+        )
+        if len(found):
+            largest = found[["l1_times", "l1_weights", "l1_total"]].max()
+            values = ", ".join(f"{name}: {value:.6g}" for name, value in largest.items())
+            lines.append(f"Largest {values}.")
+    return [*lines, _pieces_line(tables["piece_counts"])]
+
+
+def analyse_folder(folder: Path, sample: int) -> list[str]:
+    """Write the tables that the recording allows, and return lines that sum them up."""
+    recording, manifest = load_recording(folder), folders.read_manifest(folder, KIND)
+    if (spikes := recording.spikes).empty:
+        refuse_silence(recording)
+    tables = _tables(recording, sample)
+    last = len(recording.circuit.populations)
+    outputs = len(spikes.query(f"layer == {last} and population == 'E'"))
+    notes: dict[str, Any] = {"unavailable": recording.unavailable}
+    if (found := tables.get("sensitivity")) is not None:
+        counts = {"output_spikes": outputs, "differentiated": len(found), "sample": sample}
+        notes = {"sensitivity": counts}
+    with folders.publishing(folder, KIND) as staging:
+        for name, table in tables.items():
+            table.to_csv(staging / f"{name}.csv", index=False)
+        folders.write_manifest(
+            staging,
+            KIND,
+            folders.written_files(folder, KIND),
+            **{key: manifest[key] for key in ("configuration", "seed", "engine")},
+            simulated_with=manifest.get("simulated_with", manifest["versions"]),
+            **notes,
+        )
+    return [
+        f"Wrote {', '.join(f'{name}.csv' for name in tables)} in {folder}.",
+        *_summary(tables, outputs, sample),
+        *naming(recording.unavailable),
+    ]

@@ -1,0 +1,76 @@
+"""Find a protocol: one of ours by name, or the user's in a Python file."""
+
+import runpy
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from spikelemma.circuits.errors import InputError, suggest
+from spikelemma.circuits.files.delimited import PathLike, existing_file
+from spikelemma.protocols.harness.cli.names import PROTOCOLS, module_of, subject_of
+from spikelemma.protocols.harness.execution.code import code_digest
+from spikelemma.protocols.harness.execution.settings import PRESETS, as_typed, settings_for
+from spikelemma.protocols.harness.execution.user_modules import importing_from
+from spikelemma.protocols.harness.protocol import Protocol
+
+
+class Entry(NamedTuple):
+    """A protocol and, if it came from a user's file, that file and the modules beside it."""
+
+    protocol: Protocol
+    subject: str = ""
+    source: Path | None = None
+    modules: Sequence[Path] = ()
+
+    @property
+    def action(self) -> str:
+        """What the protocol does, in one sentence."""
+        variants = self.protocol.variants
+        named = "" if callable(variants) else ", ".join(variants)
+        return self.protocol.action or (f"Sweep {named}." if named else "Measure and judge.")
+
+
+def _from_file(path: Path) -> Entry:
+    with importing_from((source := existing_file(path).resolve()).parent) as modules:
+        found = [v for v in runpy.run_path(str(source)).values() if type(v) is Protocol]
+        code_digest(found)  # which also imports the modules that its functions import later
+    if len(found) != 1:
+        raise InputError(
+            f"{path}: defines {len(found)} protocols. Give it one: protocol = Protocol(...)."
+        )
+    return protocol_named(found[0])._replace(source=source, modules=modules)
+
+
+def protocol_named(name: PathLike | Protocol) -> Entry:
+    """Import one of our protocols, or take the user's from a Python file or as it is."""
+    if isinstance(name, Protocol):
+        if name.name not in PROTOCOLS:
+            return Entry(name)
+        if (ours := protocol_named(name.name)).protocol is name:
+            return ours
+        raise InputError(f"name: {name.name!r} is one of spikelemma's. Choose another.")
+    if Path(name).suffix == ".py":
+        return _from_file(Path(name))
+    if (known := str(name).lower()) not in PROTOCOLS:
+        raise InputError(f"protocol: {name!r} is unknown. {suggest(known, PROTOCOLS)}")
+    module = import_module(f"spikelemma.protocols.{module_of(known)}")
+    return Entry(module.protocol, subject_of(known))
+
+
+def described(entry: Entry) -> list[str]:
+    """Return lines that give a protocol's claims, and its settings in each preset."""
+    protocol = entry.protocol
+    columns = [as_typed(settings_for(preset, {})) for preset in PRESETS]
+    for column, preset in zip(columns, PRESETS, strict=True):
+        column |= (
+            as_typed(protocol.presets[preset], f"{protocol.name}.") if protocol.presets else {}
+        )
+    rows = {"--set KEY": list(PRESETS)} | {key: [c[key] for c in columns] for key in columns[0]}
+    width = max(map(len, rows))
+    return [
+        f"{protocol.name}: {entry.subject or entry.action}",
+        *(f"    {claim.name:25} {claim.statement}" for claim in protocol.claims),
+        "",
+        *(f"{k:{width}}  {' '.join(f'{v:23}' for v in row)}".rstrip() for k, row in rows.items()),
+    ]

@@ -1,0 +1,361 @@
+"""The `spikelemma` command. Each command imports what it needs, so that help comes quickly."""
+
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from cyclopts import App, Parameter
+
+from spikelemma.protocols.harness.cli.names import LEMMAS, PROTOCOLS, subject_of
+
+app = App(
+    name="spikelemma",
+    help="Put theory about spiking circuits to the test.",
+    version=version("spikelemma"),
+    default_parameter=Parameter(negative=()),
+)
+
+
+_Changes = Annotated[list[str] | None, Parameter(name="--set", json_list=False)]
+_CircuitFile = Annotated[Path, Parameter(help="A circuit file (TOML).")]
+_Engine = Annotated[str, Parameter(help="brian2 or exact.")]
+_Jobs = Annotated[int | None, Parameter(help="How many cores to use. Without it, all.")]
+_Scheduler = Annotated[str | None, Parameter(help="The address of a Dask scheduler to work on.")]
+
+
+@app.command(name="list")
+def list_protocols(protocol: str | None = None, /) -> None:
+    """List the protocols, or one protocol's claims and its settings in each preset.
+
+    Parameters
+    ----------
+    protocol
+        A name from the list, or a Python file of your own.
+    """
+    if protocol:
+        from spikelemma.protocols.harness.cli.catalogue import described, protocol_named
+
+        print(*described(protocol_named(protocol)), sep="\n")
+    else:
+        print(*(f"{name + ':':17}{subject_of(name)}" for name in PROTOCOLS), sep="\n")
+
+
+@app.command
+def run(
+    *protocols: str,
+    preset: str = "standard",
+    out: Path = Path("results"),
+    engine: _Engine = "brian2",
+    circuit: Path | None = None,
+    tokens: Path | None = None,
+    changes: _Changes = None,
+    seed: int = 0,
+    jobs: _Jobs = None,
+    scheduler: _Scheduler = None,
+) -> None:
+    """Judge the claims of some protocols, and write their tables and figures.
+
+    Parameters
+    ----------
+    protocols
+        Names from `spikelemma list`, or Python files of your own. Without any, the four lemmas.
+    preset
+        quick, standard or paper.
+    out
+        The folder for the results.
+    circuit
+        Your own circuit file, in place of the seeded one.
+    tokens
+        Your own real-valued tokens, one per row, as .npy or .csv.
+    changes
+        KEY=VALUE, to change a setting of the preset. May be repeated.
+    seed
+        The seed from which all randomness is derived.
+    """
+    from spikelemma.protocols.harness.cli import runner
+    from spikelemma.protocols.harness.cli.summary import print_verdicts
+
+    claims = runner.run(
+        protocols or LEMMAS,
+        out=out,
+        preset=preset,
+        settings=_settings(changes),
+        circuit=circuit,
+        tokens=tokens,
+        engine=engine,
+        seed=seed,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    if len(claims):
+        print_verdicts(claims)
+    print(f"Tables, figures and counterexamples are in {out}.{_previous(out)}")
+
+
+@app.command
+def simulate(
+    circuit: _CircuitFile,
+    spikes: Path,
+    /,
+    *,
+    duration: str,
+    out: Path,
+    engine: _Engine = "brian2",
+    dt: str = "0.1 ms",
+    record: bool = False,
+) -> None:
+    """Simulate a circuit on input spikes, and save the recording.
+
+    Parameters
+    ----------
+    spikes
+        A table of channel, time_ms and, optionally, trial; or an .nwb file.
+    duration
+        How long to simulate, with a unit: "60 ms".
+    out
+        The folder for the recording.
+    dt
+        The time step. Spike times are solved inside it, unless a layer has its own equations.
+    record
+        Also save every neuron's potential and threshold, as traces.csv.
+    """
+    from spikelemma import circuits
+    from spikelemma.circuits.files.folders import check_replaceable
+    from spikelemma.circuits.files.recording_file import FILES, KIND
+
+    network, stimulus = circuits.load_circuit(circuit), circuits.load_stimulus(spikes)
+    check_replaceable(out, KIND, FILES)
+    recording = circuits.simulate(
+        network, stimulus, duration=duration, engine=engine, dt=dt, record=record
+    )
+    circuits.save_recording(recording, out)
+    table = recording.spikes
+    count = f"{len(table)} spikes of {len(stimulus.trials)} trial(s)"
+    print(f"Wrote {count} to {out / 'spikes.csv'}.{_previous(out)}")
+    if late := int((stimulus.time_ms > recording.duration).sum()):
+        print(
+            f"Warning: {late} input spikes come after the duration of {duration}.", file=sys.stderr
+        )
+    if silent := sorted(set(range(1, len(network.populations) + 1)) - set(table["layer"])):
+        print(
+            f"Warning: layer {silent[0]} is silent. Raise its weights, lower its threshold, or "
+            "lengthen the duration.",
+            file=sys.stderr,
+        )
+
+
+@app.command(name="import")
+def import_spikes(
+    spikes: Path,
+    /,
+    *,
+    out: Path,
+    duration: str | None = None,
+    circuit: Path | None = None,
+    stimulus: Path | None = None,
+    weights: Path | None = None,
+    delay: str | None = None,
+    neurons: int | None = None,
+) -> None:
+    """Save the spikes of a network that was simulated elsewhere as a recording, for `analyse`.
+
+    Parameters
+    ----------
+    spikes
+        A table of neuron, time_ms and, optionally, trial, layer and population; or an .nwb file.
+    out
+        The folder for the recording.
+    duration
+        The length of a trial, with a unit: "1 s". An .nwb file with trials has its own.
+    circuit
+        The network, as a circuit file (TOML).
+    stimulus
+        The input spikes of that circuit.
+    weights
+        In place of a circuit: the weights among the neurons, post x pre or one synapse a row.
+    delay
+        The delay of those weights, added to any in their file.
+    neurons
+        How many neurons there are, if the last may be silent.
+    """
+    from spikelemma import circuits
+    from spikelemma.protocols.harness.cli.analyse import naming
+
+    recording = circuits.import_recording(
+        spikes,
+        duration=duration,
+        circuit=circuit,
+        stimulus=stimulus,
+        weights=weights,
+        delay=delay,
+        neurons=neurons,
+    )
+    circuits.save_recording(recording, out)
+    count = f"{len(recording.spikes)} spikes of {len(recording.stimulus.trials)} trial(s)"
+    print(f"Wrote {count} to {out / 'spikes.csv'}.{_previous(out)}")
+    print(*naming(recording.unavailable) or ["The spikes are the circuit's threshold crossings."])
+
+
+@app.command
+def analyse(folder: Path, /, *, sample: int = 2048) -> None:
+    """Add spike counts, causal sets, bounds and sensitivities to a saved recording.
+
+    Parameters
+    ----------
+    folder
+        A folder that `spikelemma simulate` or `spikelemma import` wrote.
+    sample
+        The most output spikes to differentiate in each trial.
+    """
+    from spikelemma.protocols.harness.cli.analyse import analyse_folder
+
+    print("\n".join(analyse_folder(folder, sample)))
+
+
+@app.command
+def report(folder: Path, /) -> None:
+    """Write the verdicts, figures and tables of a run as one self-contained HTML page.
+
+    Parameters
+    ----------
+    folder
+        A folder that `spikelemma run` wrote.
+    """
+    from spikelemma.protocols.harness.reporting.report import write_report
+
+    print(write_report(folder))
+
+
+@app.command
+def search(
+    claim: str,
+    circuit: _CircuitFile,
+    /,
+    *,
+    out: Path,
+    length: int = 8,
+    weights: bool = False,
+    changes: _Changes = None,
+    seed: int = 0,
+) -> None:
+    """Search a circuit's inputs for the case that is worst for a claim, shrink it, and save it.
+
+    Parameters
+    ----------
+    claim
+        A claim from `spikelemma list NAME` that bounds single runs, or l1_times for sensitivity.
+    out
+        The folder for the case.
+    length
+        The most tokens in an input.
+    weights
+        Search the weights too. They keep their signs.
+    changes
+        KEY=VALUE for interval, tail, margin_floor or search_effort. May be repeated.
+    seed
+        The seed of the search.
+    """
+    from spikelemma.protocols.harness.cli.worst_case import find_worst_case
+
+    table = find_worst_case(
+        claim,
+        circuit,
+        out=out,
+        length=length,
+        weights=weights,
+        settings=_settings(changes),
+        seed=seed,
+    )
+    print(table.to_string(index=False, float_format="{:.4g}".format), end="\n\n")
+    print((out / "README.txt").read_text(encoding="utf-8").split("\n\n")[0])
+    print(f"The case is in {out}.{_previous(out)}")
+
+
+@app.command
+def sweep(
+    circuit: _CircuitFile,
+    /,
+    *,
+    out: Path,
+    changes: _Changes = None,
+    vary: Path | None = None,
+    spikes: Path | None = None,
+    tokens: Path | None = None,
+    engine: _Engine = "brian2",
+    jobs: _Jobs = None,
+    scheduler: _Scheduler = None,
+) -> None:
+    """Measure every combination of some parameters' values, into one table.
+
+    Parameters
+    ----------
+    out
+        The folder for sweep.csv. A rerun into it does only what is missing.
+    changes
+        KEY=VALUES, such as "layers.1.refractory=1 ms,2 ms" or stimulus.seed=0..9. May be repeated.
+    vary
+        A TOML file of such keys and their values.
+    spikes
+        Input spikes, in place of seeded random tokens.
+    tokens
+        Your own real-valued tokens, in place of seeded random ones.
+    """
+    from spikelemma.protocols.harness.cli import grid
+    from spikelemma.protocols.harness.sweeps.parameters import load_parameters
+
+    table = grid.sweep(
+        circuit,
+        (load_parameters(vary) if vary else {}) | _assignments(changes),
+        spikes=spikes,
+        tokens=tokens,
+        out=out,
+        engine=engine,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    print(f"Wrote {len(table)} rows to {out / grid.TABLE}.{_previous(out)}")
+    if (table["error"] != "").any():
+        _fail("some conditions failed. The column `error` says why; the other rows are whole.", 1)
+
+
+def _settings(changes: list[str] | None) -> dict[str, str]:
+    return {key.lower(): value for key, value in _assignments(changes).items()}
+
+
+def _assignments(changes: list[str] | None) -> dict[str, str]:
+    from spikelemma.circuits import InputError
+
+    settings = {}
+    for change in changes or []:
+        key, equals, value = change.partition("=")
+        if not equals:
+            raise InputError(f"--set: got {change!r}. Write KEY=VALUE, such as --set seeds=4.")
+        settings[key.strip()] = value.strip(" \"'")
+    return settings
+
+
+def _previous(folder: Path) -> str:
+    kept = folder / ".previous"
+    return f" What was there before is in {kept}." if kept.is_dir() else ""
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"spikelemma: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. What the user can put right is a message, not a traceback."""
+    try:
+        command, bound, _ = app.parse_args(arguments, print_error=True, exit_on_error=True)
+        command(*bound.args, **bound.kwargs)
+    except MemoryError:
+        _fail("out of memory. Use a smaller circuit, fewer tokens or fewer --jobs.", 1)
+    except Exception as error:
+        from spikelemma.circuits.errors import SpikelemmaError
+
+        if not isinstance(error, SpikelemmaError | OSError):
+            raise
+        _fail(str(error), 1)

@@ -1,0 +1,157 @@
+"""Sweep any parameters of a circuit or its stimulus, into one tidy table."""
+
+import math
+import os
+import re
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from spikelemma.analysis.measures.causal import last_token_heard
+from spikelemma.analysis.measures.replay import Replay, replays
+from spikelemma.analysis.measures.sensitivity import norms, sample_outputs
+from spikelemma.analysis.tables.text import write_csv
+from spikelemma.circuits import Circuit, InputError, SpikelemmaError, Stimulus, load_stimulus
+from spikelemma.circuits.engines.simulation import check_engine
+from spikelemma.circuits.files.circuit_file import keys_of, read_keys
+from spikelemma.circuits.files.delimited import PathLike
+from spikelemma.circuits.files.folders import check_replaceable, publishing, write_manifest
+from spikelemma.circuits.limits import MAX_CONDITIONS, check_limit
+from spikelemma.circuits.recording import unavailable
+from spikelemma.learning.token_file import given_tokens
+from spikelemma.protocols.harness.cli.analyse import naming
+from spikelemma.protocols.harness.execution.content import digest
+from spikelemma.protocols.harness.execution.progress import announce
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.harness.execution.store import Store
+from spikelemma.protocols.harness.execution.study import Study
+from spikelemma.protocols.harness.sweeps.measurement import cells, run_row
+from spikelemma.protocols.harness.sweeps.parameters import (
+    Base,
+    load_parameters,
+    setup_of,
+    values_of,
+)
+
+KIND, TABLE = "sweep", "sweep.csv"
+
+#: The most output spikes of one trial that are differentiated.
+_SAMPLE = 256
+
+_Row = dict[str, object]
+
+
+def _row(replay: Replay, interval: float) -> _Row:
+    """Measure one trial. A user's equations leave out the columns that need the built-in neuron."""
+    row = {
+        "trial": replay.trial.number,
+        "spikes": len(replay.group),
+        "k_max": np.bincount(replay.trial.fired.unit).max(initial=0),
+        "max_causal_spikes": replay.causal_spikes.max(initial=0),
+    }
+    if replay.recording.unavailable:
+        return row | {
+            "dt_ms": float(replay.recording.dt),
+            "output_spikes": len(replay.outputs),
+            "reach": last_token_heard(replay, interval),
+        }
+    return row | {
+        "min_margin": replay.margin.min() if len(replay.group) else math.nan,
+        **cells(run_row(replay, norms(replay, sample_outputs(replay, _SAMPLE)), interval)),
+    }
+
+
+def _measure(base: Base, condition: _Row, engine: str) -> list[_Row]:
+    setup = setup_of(base, condition)
+    study = Study(settings_for("quick", {"dt": setup.dt}), engine=engine)
+    (recording,) = study.simulate([(setup.circuit, setup.stimulus)], setup.duration)
+    return [_row(replay, setup.interval) for replay in replays(recording)]
+
+
+def _name(key: str) -> str:
+    """Put a parameter in lower case, except a name in a model's equations, where C is not c."""
+    path, *rest = re.split(r"(?<=\.constants\.)|(?<=\.initial\.)", key.strip(), flags=re.IGNORECASE)
+    return path.lower() + "".join(rest)
+
+
+def _conditions(base: Base, axes: dict[str, list[Any]], engine: str) -> list[_Row]:
+    """Cross the values. A mistake that spoils the first condition is refused before any work."""
+    count = math.prod(map(len, axes.values()))
+    check_limit(count, MAX_CONDITIONS, "conditions", "Give fewer values, or split the sweep.")
+    conditions = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    circuit = setup_of(base, conditions[0]).circuit
+    check_engine(circuit, engine)
+    for line in naming(unavailable(circuit)):
+        announce(line)
+    return conditions
+
+
+def _table(conditions: list[_Row], done: list[list[_Row] | SpikelemmaError]) -> pd.DataFrame:
+    rows = []
+    for condition, result in zip(conditions, done, strict=True):
+        labels = {k: str(v) if isinstance(v, list | dict) else v for k, v in condition.items()}
+        failed = [{"error": str(result)}] if isinstance(result, SpikelemmaError) else []
+        rows += [labels | row for row in (result if isinstance(result, list) else failed)]
+    table = pd.DataFrame(rows)
+    errors = table.pop("error").fillna("") if "error" in table else ""
+    return table.assign(error=errors)
+
+
+def sweep(
+    circuit: Circuit | PathLike,
+    vary: Mapping[str, Any] | PathLike,
+    *,
+    spikes: Stimulus | PathLike | None = None,
+    tokens: ArrayLike | PathLike | None = None,
+    out: PathLike | None = None,
+    engine: str = "brian2",
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """Simulate and measure every combination of some parameters' values. See docs/sweeps.md.
+
+    `vary` maps names such as "refractory", "layers.2.wta.winners" or "stimulus.seed" to values, or
+    is a TOML file that does. The input is `spikes`, or encoded `tokens`, or seeded random tokens.
+    With `out`, the table is saved there and finished conditions are kept, so a rerun does only what
+    is missing. `jobs` and `scheduler` are those of `run`.
+
+    Returns a row for each condition and trial: the parameters, the measures, and `error`, which is
+    empty unless that condition failed. A circuit with its own equations has no columns of margins
+    or derivatives.
+
+    >>> neuron = Circuit.stack(1, [{"size": 1, "weights": [[1.25]]}])
+    >>> sweep(neuron, {"spike_cap": [2, None], "stimulus.length": 7}, jobs=1)["spikes"].tolist()
+    [2, 8]
+    """
+    if spikes is not None and tokens is not None:
+        raise InputError("spikes, tokens: got both. Give the input as one or the other.")
+    settings = settings_for("quick", {})
+    base = Base(
+        keys_of(circuit) if isinstance(circuit, Circuit) else read_keys(circuit),
+        load_stimulus(spikes) if isinstance(spikes, str | os.PathLike) else spikes,
+        None if tokens is None else given_tokens(tokens, settings.text_model, settings.inputs),
+    )
+    parameters = vary if isinstance(vary, Mapping) else load_parameters(vary)
+    axes = {_name(key): values_of(key, given) for key, given in parameters.items()}
+    conditions, folder = _conditions(base, axes, engine), None if out is None else Path(out)
+    study = Study(settings, engine=engine, jobs=jobs, scheduler=scheduler, store=Store(folder))
+    if folder:
+        check_replaceable(folder, KIND, [TABLE])
+    calls = [(base, condition, engine) for condition in conditions]
+    table = _table(conditions, done := study.attempt("sweep", _measure, calls))
+    if failures := [
+        (c, e) for c, e in zip(conditions, done, strict=True) if not isinstance(e, list)
+    ]:
+        first, error = failures[0]
+        announce(f"{len(failures)} of {len(done)} conditions failed. The first is {first}: {error}")
+    if folder:
+        with publishing(folder, KIND) as staging:
+            write_csv(table, staging / TABLE)
+            configuration = {"vary": axes, "circuit_and_input_sha256": digest(base).hex()}
+            write_manifest(staging, KIND, configuration=configuration, seed=None, engine=engine)
+    return table

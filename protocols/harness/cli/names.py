@@ -1,0 +1,21 @@
+"""The built-in protocols by name. Nothing slow is imported, so that they are listed at once."""
+
+import ast
+from pathlib import Path
+
+LEMMAS = ("lemma-3.1", "lemma-3.2", "lemma-3.3", "lemma-3.4")
+PROTOCOLS = (
+    *(*LEMMAS, "theorem-2.1", "theorem-2.2", "attention", "pieces", "samples", "sentiment"),
+    *("self-connection", "shattering"),
+)
+
+
+def module_of(name: str) -> str:
+    """Return the name of a built-in protocol's script."""
+    return name.replace("-", "_").replace(".", "_")
+
+
+def subject_of(name: str) -> str:
+    """Return what a built-in protocol is about, from the first line of its script."""
+    script = (Path(__file__).parents[2] / f"{module_of(name)}.py").read_bytes()
+    return (ast.get_docstring(ast.parse(script)) or "").splitlines()[0].split(": ", 1)[-1]

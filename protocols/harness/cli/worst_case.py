@@ -1,0 +1,155 @@
+"""The worst case that a search finds for one claim on the user's circuit."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from spikelemma.analysis.inference.verdicts import ROUNDING
+from spikelemma.analysis.tables.text import short, write_csv
+from spikelemma.circuits import Circuit, InputError, load_circuit
+from spikelemma.circuits.description.circuit import user_equations
+from spikelemma.circuits.errors import suggest
+from spikelemma.circuits.files.delimited import PathLike
+from spikelemma.circuits.files.folders import publishing
+from spikelemma.circuits.limits import check_limit
+from spikelemma.circuits.units import Milliseconds
+from spikelemma.protocols.harness.claims.claim import Claim
+from spikelemma.protocols.harness.claims.premises import positive_feed_forward
+from spikelemma.protocols.harness.cli.catalogue import protocol_named
+from spikelemma.protocols.harness.cli.names import PROTOCOLS
+from spikelemma.protocols.harness.execution.progress import waiting
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.harness.execution.study import Study
+from spikelemma.protocols.harness.reporting.counterexamples import KIND, write_counterexample
+from spikelemma.protocols.harness.search import searches
+from spikelemma.protocols.harness.search.sequences import Found, grow, polish, shrink
+
+#: The search takes time quadratic in the length.
+MAX_LENGTH = 256
+
+_SETTINGS = ("interval", "tail", "margin_floor", "search_effort")
+
+#: Shrinking may give up this much of log10(measured / bound), about 10%, but no violation.
+_SHRINK_LOSS = 0.05
+
+SENSITIVITY = Claim(
+    "l1_times",
+    "No shift of the inputs is amplified",
+    "l1_times",
+    lambda swept: swept.runs.assign(measured=swept.runs["l1_times"], bound=1.0),
+    search="above floor",
+    premises=positive_feed_forward,
+)
+
+
+def _searchable(claim: str | Claim) -> Claim:
+    ours = [SENSITIVITY, *(c for p in PROTOCOLS for c in protocol_named(p).protocol.claims)]
+    found = claim
+    if isinstance(claim, str):
+        found = next((one for one in ours if one.name.lower() == claim.lower()), claim)
+    if isinstance(found, Claim) and found.search:
+        return found
+    name, problem = (found, "is unknown")
+    if isinstance(found, Claim):
+        name, problem = found.name, "has no bound on single runs to search against"
+    raise InputError(
+        f"claim: {name!r} {problem}. {suggest(str(name), [c.name for c in ours if c.search])}"
+    )
+
+
+def _study(settings: Mapping[str, Any], seed: int) -> Study:
+    for key in settings:
+        if key not in _SETTINGS:
+            raise InputError(f"{key}: is no setting of a search. {suggest(key, _SETTINGS)}")
+    window = {"window": settings["interval"]} if "interval" in settings else {}
+    return Study(settings_for("standard", {**settings, **window}), seed, "exact", jobs=1)
+
+
+def _search(
+    study: Study, claim: Claim, circuit: Circuit, length: int, weights: bool
+) -> list[Found]:
+    """Return the best sequence of each length, and then the worst case polished and shrunk."""
+    interval, effort = study.settings.interval, study.settings.search_effort
+    score, rng = searches.claim_score(study, claim), study.rng("search")
+    guide = searches.sensitivity_score(study) if claim is SENSITIVITY else score
+    grown = [
+        one._replace(score=score([one.case], one.length)[0])
+        for one in grow(circuit, length, guide, interval, effort, rng)
+    ]
+    best = max(grown, key=lambda one: one.score)
+    if best.score == -math.inf:
+        raise InputError(
+            f"claim: no input gave {claim.name} ({claim.statement}) anything to measure. Check "
+            "that the circuit has what the claim is about and that its output fires, or lower "
+            "margin_floor."
+        )
+    best = polish(best, score, interval, effort, rng, weights=weights)
+    least = best.score - min(_SHRINK_LOSS, best.score / 2 if best.score > 0 else math.inf)
+    return [*grown, shrink(best, score, interval, least)]
+
+
+def _account(claim: Claim, worst: pd.Series, spikes: int) -> str:
+    outcome = "It keeps within the bound."
+    if worst["log10_slack"] < -ROUNDING:
+        outcome = "It passes the bound" + (
+            "." if worst["premises_held"] else ", but outside the claim's premises."
+        )
+    return (
+        f"Claim {claim.name}: {claim.statement}.\nWorst found ({claim.quantity}): "
+        f"{short(worst['measured'])}, against {short(worst['bound'])}, with {spikes} input spikes "
+        f"in {worst['S']} tokens. {outcome}"
+    )
+
+
+def find_worst_case(
+    claim: str | Claim,
+    circuit: Circuit | PathLike,
+    *,
+    out: PathLike,
+    length: int = 8,
+    weights: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Search inputs of up to `length` tokens for the largest ratio of measured value to bound.
+
+    `claim` bounds single runs, or is "l1_times" for the sensitivity itself. `weights`
+    searches those too. `settings` may change `interval`, `tail`, `margin_floor` and
+    `search_effort`. The worst case is shrunk and saved in `out`, for `spikelemma simulate`.
+
+    Returns a row for the worst sequence `grown` to each length S, and a last row for the one
+    `saved`: `stage`, `S`, `measured`, `bound`, `log10_slack`, `premises_held`, `min_margin` and
+    `duration_ms`, which ends before any spike whose margin is below the floor.
+    """
+    target, study = _searchable(claim), _study(settings or {}, seed)
+    network = load_circuit(circuit) if isinstance(circuit, str | os.PathLike) else circuit
+    if reason := user_equations(network):
+        raise InputError(f"circuit: {reason}, and the search needs the built-in neuron.")
+    if length < 1:
+        raise InputError(f"length: got {length}. Give 1 or more tokens.")
+    check_limit(length, MAX_LENGTH, "tokens in a search", "Give a shorter length.")
+    with publishing(out, KIND) as staging, waiting("searching"):
+        found = _search(study, target, network, length, weights)
+        rows = [searches.judged_rows(study, target, [one.case], one.length) for one in found]
+        table = pd.concat([row for row in rows if len(row)], ignore_index=True).drop(columns="seed")
+        table.insert(0, "stage", ["grown"] * (len(table) - 1) + ["saved"])
+        write_csv(table, staging / "search.csv")
+        worst, case = table.iloc[-1], found[-1].case
+        write_counterexample(
+            staging,
+            study,
+            case,
+            Milliseconds(worst["duration_ms"]),
+            _account(target, worst, len(case[1].time_ms)),
+            claim=target.name,
+            measured=float(worst["measured"]),
+            search={
+                "length": length,
+                "weights": weights,
+                **study.settings.model_dump(mode="json", include=set(_SETTINGS)),
+            },
+        )
+    return table

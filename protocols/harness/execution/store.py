@@ -1,0 +1,66 @@
+"""Finished work, kept by its content, so that a run does only what is missing.
+
+An entry is one compressed JSON file, written under a temporary name and then renamed. So a killed
+run leaves whole entries only, and runs can share a store without a lock.
+"""
+
+import gzip
+import json
+import uuid
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from spikelemma.circuits import SpikelemmaError
+from spikelemma.protocols.harness.execution.code import code_digest, core_version
+from spikelemma.protocols.harness.execution.content import digest
+
+FOLDER = ".store"
+FORMAT_VERSION = 1
+
+
+def keys_of(function: Callable[..., object], calls: Sequence[tuple[object, ...]]) -> list[str]:
+    """Name each call by the code of its function, and the classes and content of its arguments."""
+    distinct = {id(argument): argument for call in calls for argument in call}
+    code = {kind: code_digest(kind) for kind in {function, *map(type, distinct.values())}}
+    digests = {number: digest([code[type(one)], one]) for number, one in distinct.items()}
+    return [digest([code[function], *(digests[id(a)] for a in call)]).hex()[:32] for call in calls]
+
+
+class Store:
+    """Entries under a results folder or, without one, in memory."""
+
+    def __init__(self, results: Path | None = None) -> None:
+        self._memory: dict[str, Any] = {}
+        self._folder = results and results / FOLDER / f"{FORMAT_VERSION}-{core_version()}"
+
+    def get(self, key: str) -> Any:
+        """Return an entry, or None if it is missing or damaged."""
+        if not self._folder:
+            return self._memory.get(key)
+        try:
+            return json.loads(gzip.decompress((self._folder / f"{key}.json.gz").read_bytes()))
+        except (FileNotFoundError, gzip.BadGzipFile, zlib.error, EOFError, ValueError):
+            return None
+
+    def put(self, key: str, entry: Any) -> None:
+        """Keep an entry."""
+        if not self._folder:
+            self._memory[key] = entry
+            return
+        partial = self._folder / f"{uuid.uuid4().hex}.partial"
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(gzip.compress(json.dumps(entry).encode(), compresslevel=1))
+            partial.replace(self._folder / f"{key}.json.gz")
+        except OSError as error:
+            if partial.exists():
+                partial.unlink()
+            raise SpikelemmaError(
+                f"{self._folder.parent.parent}: cannot be written to ({error.strerror}). Finished "
+                "work is kept. Make room or fix the folder, and the same command will go on."
+            ) from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, ()  # workers return their results, and may not see this disk

@@ -1,0 +1,184 @@
+"""A study: the settings, seed, engine and data that every protocol of one run shares."""
+
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikelemma.circuits import Circuit, InputError, Recording, SpikelemmaError, Stimulus
+from spikelemma.circuits.engines.simulation import engine_named, simulate_many
+from spikelemma.circuits.errors import StepTooLongError
+from spikelemma.circuits.units import Milliseconds
+from spikelemma.protocols.harness.execution.cluster import on_cluster
+from spikelemma.protocols.harness.execution.content import decode, encode
+from spikelemma.protocols.harness.execution.progress import tracked
+from spikelemma.protocols.harness.execution.settings import Settings, settings_for
+from spikelemma.protocols.harness.execution.store import Store, keys_of
+from spikelemma.protocols.harness.execution.user_modules import importing_from
+from spikelemma.protocols.harness.execution.workers import in_workers
+
+Case = tuple[Circuit, Stimulus]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What a run was asked for, and the means to draw, simulate and store.
+
+    `circuit` and `tokens`, where given, take the place of the seeded defaults.
+    """
+
+    settings: Settings
+    seed: int = 0
+    engine: str = "brian2"
+    circuit: Circuit | None = None
+    tokens: NDArray[np.float64] | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
+    store: Store = field(default_factory=Store, repr=False)
+    #: The settings of the running protocol alone, if it has `presets`.
+    options: Any = None
+    #: The folder of the running protocol's file, from which it can import.
+    folder: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise InputError(f"seed: got {self.seed}. Give a whole number, 0 or more.")
+        if self.jobs is not None and self.jobs < 1:
+            raise InputError(f"jobs: got {self.jobs}. Give 1 or more.")
+        engine_named(self.engine)
+        if self.tokens is None:
+            return
+        rows, columns = self.tokens.shape
+        if self.circuit and self.circuit.inputs != columns:
+            raise InputError(
+                f"tokens: have {columns} columns, but the circuit has {self.circuit.inputs} "
+                "inputs. Give one row per token and one column per input."
+            )
+        if rows < 2:
+            raise InputError(f"tokens: {rows} rows are too few. Give one row per token.")
+
+    @property
+    def channels(self) -> int:
+        """The number of input channels."""
+        if self.circuit:
+            return self.circuit.inputs
+        return self.settings.inputs if self.tokens is None else int(self.tokens.shape[1])
+
+    @cached_property
+    def lengths(self) -> tuple[int, ...]:
+        """The sequence lengths. They include 1, on which L rests, and end with the tokens."""
+        longest = max(self.settings.lengths) if self.tokens is None else len(self.tokens)
+        return tuple(sorted({1, *(min(length, longest) for length in self.settings.lengths)}))
+
+    @property
+    def exact(self) -> "Study":
+        """The same study on the exact engine, which searches use and Brian2 is checked against."""
+        return replace(self, engine="exact")
+
+    @property
+    def measuring(self) -> "Study":
+        """Only what a measurement of given cases depends on, so that other studies can share it."""
+        used = {key: getattr(self.settings, key) for key in ("dt", "interval", "tail")}
+        return Study(
+            settings_for("quick", {**used, "window": used["interval"]}), self.seed, self.engine
+        )
+
+    def length_up_to(self, most: int) -> int:
+        """Return the longest of the study's lengths that is no more than `most`."""
+        return max(length for length in self.lengths if length <= most)
+
+    def with_settings(self, **changes: Any) -> "Study":
+        """Return the same study with some settings changed."""
+        return replace(self, settings=self.settings.replace(**changes))
+
+    @property
+    def seeds(self) -> range:
+        """The numbers of the repetitions."""
+        return range(self.settings.seeds)
+
+    def rng(self, purpose: str, seed: int = 0) -> np.random.Generator:
+        """Return a generator that depends on what it is for, and not on when it is asked for."""
+        return np.random.default_rng([self.seed, seed, zlib.crc32(purpose.encode())])
+
+    def duration(self, length: int) -> Milliseconds:
+        """Return how long a sequence is simulated: its tokens, and a tail for the last spikes."""
+        return Milliseconds(length * self.settings.interval + self.settings.tail)
+
+    def simulate(
+        self, cases: Sequence[Case], duration: Milliseconds, *, record: bool = False
+    ) -> list[Recording]:
+        """Simulate cases together, shortening the step if their firing is too fast for it."""
+        dt = self.settings.dt
+        while True:
+            try:
+                return simulate_many(
+                    cases, duration=duration, engine=self.engine, dt=dt, record=record
+                )
+            except StepTooLongError as error:
+                dt = Milliseconds(error.dt_ms)
+
+    def map(
+        self, title: str, work: Callable[[_Item], _Result], items: Iterable[_Item]
+    ) -> list[_Result]:
+        """Do `work` on each item on this machine's cores, in the items' order, keeping nothing."""
+        queue = list(enumerate(items))
+        with in_workers(self.jobs or -1, lambda job: (job[0], work(job[1])), queue) as results:
+            done = dict(tracked(results, title, len(queue)))
+        return [done[number] for number, _ in queue]
+
+    def compute(
+        self, title: str, function: Callable[..., _Result], calls: Iterable[tuple[Any, ...]]
+    ) -> list[_Result]:
+        """Return `function(*arguments)` for each call, from the store or from the workers.
+
+        A result is kept under the function's code and its arguments, so it must depend on nothing
+        else. It is made of numbers, text, arrays, tables, circuits, stimuli, lists and dicts.
+        """
+        return self._stored(title, function, list(calls), caught=())
+
+    def attempt(
+        self, title: str, function: Callable[..., _Result], calls: Iterable[tuple[Any, ...]]
+    ) -> list[_Result | SpikelemmaError]:
+        """Do `compute`, but let a call fail alone. Its error is returned, and is not stored."""
+        return self._stored(title, function, list(calls), caught=(SpikelemmaError,))
+
+    def _stored(
+        self,
+        title: str,
+        function: Callable[..., Any],
+        calls: list[tuple[Any, ...]],
+        caught: tuple[type[Exception], ...],
+    ) -> list[Any]:
+        with importing_from(folder := self.folder):
+            keys = keys_of(function, calls)
+        entries = {key: self.store.get(key) for key in keys}
+        missing = {key: call for key, call in zip(keys, calls, strict=True) if not entries[key]}
+
+        def work(job: tuple[str, tuple[Any, ...]]) -> tuple[str, Any]:
+            try:
+                with importing_from(folder):
+                    return job[0], [encode(function(*job[1]))]
+            except caught as error:
+                return job[0], error
+
+        if missing:
+            start = partial(in_workers, (self.jobs or -1) if len(missing) > 1 else 1)
+            if self.scheduler:
+                start = partial(on_cluster, self.scheduler)
+            with start(work, list(missing.items())) as results:
+                for key, entry in tracked(results, title, len(missing)):
+                    if isinstance(entry, list):
+                        self.store.put(key, entry)
+                    entries[key] = entry
+        return [decode(e[0]) if isinstance(e := entries[key], list) else e for key in keys]
+
+    def content(self) -> list[Any]:
+        """Return what results can depend on, which leaves out where the work is done."""
+        return [self.settings, self.seed, self.engine, self.circuit, self.tokens, self.options]

@@ -1,1 +1,0 @@
-"""The parts of single protocols that would crowd their scripts."""

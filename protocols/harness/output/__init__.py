@@ -1,1 +1,0 @@
-"""Claims judged into result folders, tables and the report."""

@@ -1,0 +1,1 @@
+"""Result folders: verdicts, counterexamples, tables, figures and the report."""

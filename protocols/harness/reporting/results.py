@@ -1,0 +1,140 @@
+"""What one protocol leaves in its folder: verdicts, counterexamples, tables and a figure."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from spikelemma.analysis.inference.verdicts import VIOLATED
+from spikelemma.analysis.plots.figures import Panel, save_panels
+from spikelemma.analysis.tables.latex import write_latex
+from spikelemma.analysis.tables.text import write_csv
+from spikelemma.protocols.harness.claims.claim import Claim, check_name
+from spikelemma.protocols.harness.claims.judging import Judgement, judge_conditions, overall
+from spikelemma.protocols.harness.reporting.counterexamples import write_run
+from spikelemma.protocols.harness.sweeps.labels import LIF
+from spikelemma.protocols.harness.sweeps.sweep import CONDITION, Sweep
+
+_FIGURES = ["measured", "bound", "log10_slack", "verdict"]
+_DETAILS = ["interval_low", "interval_high", "premises_held"]
+_WHERE = ["variant", "input", "part", "seed", "S"]
+
+CLAIM_COLUMNS = [
+    *("claim", "statement", *_FIGURES, *_DETAILS, "quantity", *_WHERE),
+    *("counterexample", "verdict_lif", "counterexample_lif", "note", "method"),
+]
+_CONDITION_COLUMNS = [
+    *("claim", "neuron", *_WHERE, *_FIGURES, *_DETAILS, "rows_judged", "rows_excluded", "note")
+]
+
+
+class Table(NamedTuple):
+    """`name`.csv. A caption marks it as one for a paper, and adds LaTeX of the columns `shown`."""
+
+    name: str
+    rows: pd.DataFrame
+    caption: str = ""
+    shown: Sequence[str] = ()
+
+
+class Figure(NamedTuple):
+    """`name`.pdf and .png: panels by title, under one legend of the `variants` that they share.
+
+    A panel is a function of the keywords `ax` and `order` that draws on the axes and returns them.
+    """
+
+    panels: Mapping[str, Panel]
+    variants: Sequence[str] = ()
+    name: str = "figure"
+
+
+#: A function of a folder writes any other file there.
+Output = Table | Figure | Callable[[Path], object]
+
+
+def write_claims(claims: pd.DataFrame, folder: Path) -> None:
+    """Write the table of verdicts, as CSV and LaTeX."""
+    write_csv(claims, folder / "claims.csv")
+    shown = claims[["claim", "statement", *_FIGURES, "verdict_lif"]]
+    caption = "Verdicts for nLIF neurons, and for the same claims carried over to LIF neurons."
+    write_latex(shown.rename(columns={"verdict_lif": "LIF"}), folder / "claims.tex", caption)
+
+
+class Results:
+    """One protocol's folder, as it is being filled."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._claims: list[dict[str, object]] = []
+        self._conditions: list[dict[str, object]] = []
+        #: Figures are drawn last, when those of all protocols can share the cores.
+        self.drawings: list[Callable[[], None]] = []
+        self.captions: dict[str, str] = {}
+        folder.mkdir()
+
+    def judge(self, claim: Claim, measured: object) -> None:
+        """Judge a claim on a sweep, or on what a protocol's measuring step returned."""
+        if isinstance(measured, Sweep):
+            measured = measured.then(claim.on) if claim.on else measured
+            row = self._on_sweep(claim, measured)
+        else:
+            finding = claim.judge(claim.rows(measured), 1)
+            row = Judgement(finding, {}).cells()
+            if finding.verdict == VIOLATED and claim.counterexample:
+                save = partial(claim.counterexample, claim, measured, finding)
+                row["counterexample"] = self._saved(claim.name, save)
+        notes = str(row["note"]), claim.note(measured) if callable(claim.note) else claim.note
+        row |= {"claim": claim.name, "statement": claim.statement}
+        row |= {
+            "quantity": row["quantity"] or claim.quantity,
+            "note": " ".join(filter(None, notes)),
+        }
+        self._claims.append(row)
+
+    def _on_sweep(self, claim: Claim, swept: Sweep) -> dict[str, object]:
+        """Judge a claim on the neurons that it is about, and carried over to LIF neurons."""
+        judgements = judge_conditions(claim, swept)
+        self._conditions += [{"claim": claim.name, **one.cells()} for one in judgements]
+        main, lif = overall(judgements, claim.neuron), overall(judgements, LIF)
+        row = main.cells() | {"verdict_lif": lif.finding.verdict if lif.labels else ""}
+        for column, one in {"counterexample": main, "counterexample_lif": lif}.items():
+            if one.finding.verdict == VIOLATED:
+                name = claim.name if one is main else f"{claim.name}-lif"
+                row[column] = self._saved(name, partial(write_run, claim, swept, one))
+        return row | {"method": claim.method}
+
+    def _saved(self, name: str, save: Callable[[Path], None]) -> str:
+        """Save a counterexample, and return its path within the results."""
+        if not (folder := self.folder / "counterexamples" / name).exists():
+            folder.mkdir(parents=True)
+            save(folder)
+        return folder.relative_to(self.folder.parent).as_posix()
+
+    def add(self, output: Output) -> None:
+        """Write a table or other file, or keep a figure to be drawn."""
+        if callable(output):
+            output(self.folder)
+            return
+        check_name(output.name)
+        stem = self.folder / output.name
+        if isinstance(output, Figure):
+            self.drawings.append(partial(save_panels, output.panels, stem, output.variants))
+            return
+        write_csv(output.rows, Path(f"{stem}.csv"))
+        if output.caption:
+            shown = output.rows.reindex(columns=output.shown or None)
+            write_latex(shown, Path(f"{stem}.tex"), output.caption)
+            self.captions |= {} if output.shown else {f"{output.name}.csv": output.caption}
+
+    def close(self) -> None:
+        """Write the verdicts."""
+        whole = {"seed": "Int64", "S": "Int64"}
+        if self._claims:
+            claims = pd.DataFrame(self._claims, columns=CLAIM_COLUMNS)
+            write_claims(claims.astype(whole), self.folder)
+        if self._conditions:
+            rows = pd.DataFrame(self._conditions, columns=_CONDITION_COLUMNS).astype(whole)
+            shown = ["claim", *CONDITION, "part", *_FIGURES]
+            self.add(Table("conditions", rows, "Each claim, condition by condition.", shown))

@@ -1,0 +1,141 @@
+"""The theorems' conditions: depth, width and margin, and Assumption 2.1 broken part by part."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from spikelemma.analysis.measures.assumptions import VANISHING_MARGIN
+from spikelemma.circuits import Circuit, Projection, Stimulus, Synapses
+from spikelemma.circuits.description.weights import Distribution, entries, with_entries
+from spikelemma.circuits.units import Milliseconds
+from spikelemma.protocols.harness.execution.settings import Settings
+from spikelemma.protocols.harness.execution.study import Case
+from spikelemma.protocols.harness.sweeps.conditions import Changes, Condition, Design, crossed
+from spikelemma.protocols.harness.sweeps.inputs import ordinary
+from spikelemma.protocols.harness.sweeps.labels import BASELINE, MIXED, NLIF, REFRACTORY
+
+__all__ = ["BASELINE", "MIXED", "REFRACTORY", "along_axes", "broken_in_turn", "longer_tail"]
+
+
+#: The values that each axis takes. The margin is that of a neuron's first spike: row sum - 1.
+AXES: dict[str, tuple[float, ...]] = {
+    "depth": (1, 2, 3, 4, 6, 8),
+    "width": (2, 4, 8, 16, 32, 64),
+    "margin": (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.9),
+}
+
+#: The most senders of a neuron in the loop that is added to a sparse circuit.
+_LOOP_DEGREE = 100
+
+_Change = Callable[[Circuit, Stimulus, np.random.Generator], Case]
+
+
+def longer_tail(settings: Settings) -> Changes:
+    """Lengthen the tail, since each layer delays its last spike by tau_s ln(1 / margin)."""
+    return {"tail": Milliseconds(settings.tail + 40 * settings.tau_s)}
+
+
+def _recurrent(circuit: Circuit, stimulus: Stimulus, rng: np.random.Generator) -> Case:
+    first = circuit.populations[0]
+    if first.size <= _LOOP_DEGREE or not any(
+        isinstance(p.weights, Synapses) for p in circuit.projections
+    ):
+        weights = rng.uniform(0, 0.6 * first.threshold / first.size, (first.size, first.size))
+    else:
+        seed, high = int(rng.integers(2**32)), 0.6 * first.threshold / _LOOP_DEGREE
+        drawn = Distribution(distribution="uniform", seed=seed, high=high, in_degree=_LOOP_DEGREE)
+        weights = drawn.draw((first.size, first.size))
+    loop = Projection(source=first.name, target=first.name, weights=weights, delay=Milliseconds(1))
+    return circuit.replace(projections=[*circuit.projections, loop]), stimulus
+
+
+def _with_one_row(
+    circuit: Circuit, rng: np.random.Generator, change: Callable[[np.ndarray], np.ndarray]
+) -> Circuit:
+    """Change the weights that one neuron, chosen at random, has in the first projection."""
+    first, *others = (p.weights for p in circuit.projections)
+    values, neuron = entries(first).copy(), rng.integers(first.shape[0])
+    row = first.post == neuron if isinstance(first, Synapses) else neuron
+    values[row] = change(values[row])
+    return circuit.with_weights([with_entries(first, values), *others])
+
+
+def _dead_neuron(circuit: Circuit, stimulus: Stimulus, rng: np.random.Generator) -> Case:
+    return _with_one_row(circuit, rng, np.zeros_like), stimulus
+
+
+def _weak_neuron(circuit: Circuit, stimulus: Stimulus, rng: np.random.Generator) -> Case:
+    """Weaken one neuron until this input leaves it silent, though a longer one would not."""
+    factor = 0.1 / max(len(stimulus.time_ms), 1)
+    return _with_one_row(circuit, rng, lambda row: row * factor), stimulus
+
+
+def _mixed_signs(circuit: Circuit, stimulus: Stimulus, rng: np.random.Generator) -> Case:
+    """Spread each row widely about its mean, which keeps its sum."""
+    weights = []
+    for p in circuit.projections:
+        old = entries(p.weights)
+        noise = rng.normal(0, 3 * np.abs(old).mean() if old.size else 0, old.shape)
+        if isinstance(p.weights, Synapses):
+            post = p.weights.post
+            means = np.bincount(post, noise)[post] / np.bincount(post)[post]
+        else:
+            means = noise.mean(axis=1, keepdims=True)
+        weights.append(with_entries(p.weights, old + noise - means))
+    return circuit.with_weights(weights), stimulus
+
+
+def _vanishing_margin(circuit: Circuit, stimulus: Stimulus, rng: np.random.Generator) -> Case:
+    """Rescale one neuron's weights, so that each token only just fires it as an nLIF."""
+    total = circuit.populations[0].threshold * (1 + VANISHING_MARGIN / 1000)
+
+    def rescaled(row: np.ndarray) -> np.ndarray:
+        return row * (total / row.sum()) if row.sum() > 0 else row
+
+    return _with_one_row(circuit, rng, rescaled), stimulus
+
+
+def broken_in_turn(design: Design, length: int | None = None) -> list[Condition]:
+    """Return the baseline circuit, and then that circuit with each assumption broken alone.
+
+    At one `length` runs are cheap, and get four times the seeds, which a share of jumps needs.
+    """
+    study, intact = design.study, ordinary.scenario(design.study)
+    if length:
+        intact = intact._replace(lengths=(length,), seeds=range(4 * study.settings.seeds))
+
+    def changed(variant: str, change: _Change) -> list[Condition]:
+        def make(neuron: str, seed: int, length: int) -> Case:
+            return change(*intact.make(neuron, seed, length), study.rng(variant, seed))
+
+        return crossed({variant: {}}, intact._replace(make=make))
+
+    return [
+        *crossed({BASELINE: {}}, intact),
+        *changed("recurrent", _recurrent),
+        *changed("dead neuron", _dead_neuron),
+        *changed("silent neuron", _weak_neuron),
+        *changed(MIXED, _mixed_signs),
+        *(c for c in changed("vanishing margin", _vanishing_margin) if c.neuron == NLIF),
+        *crossed({REFRACTORY: {"refractory": study.settings.refractory[0]}}, intact),
+    ]
+
+
+def along_axes(design: Design, longest: int = 1) -> list[Condition]:
+    """Vary depth, width and margin, on one token and on up to `longest`, in the seeded circuit."""
+    study, conditions = design.study, []
+    lengths = tuple(sorted({1, study.length_up_to(longest)}))
+    for axis, values in ({} if study.circuit else AXES).items():
+        for value in values:
+            change = {"row_sum": 1 + value} if axis == "margin" else {axis: value}
+            scenario = ordinary.scenario(study.with_settings(**change))
+            named = scenario._replace(name=f"{axis} {value:g}", lengths=lengths)
+            conditions += crossed(design.variants, named)
+    return conditions
+
+
+def on_axis(rows: pd.DataFrame, axis: str) -> pd.DataFrame:
+    """Keep the rows of one axis, and give its value as a column of that name."""
+    values = {f"{axis} {value:g}": value for value in AXES[axis]}
+    return rows.assign(**{axis: rows["input"].map(values)}).dropna(subset=axis)

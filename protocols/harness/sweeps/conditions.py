@@ -1,0 +1,137 @@
+"""Conditions: a variant of a circuit, a kind of neuron and an input, at each length and seed."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple, TypeAlias
+
+from spikelemma.circuits.errors import InputError, suggest
+from spikelemma.protocols.harness.execution.settings import Settings
+from spikelemma.protocols.harness.execution.study import Case, Study
+from spikelemma.protocols.harness.sweeps import labels
+
+#: Keys of a circuit file's layers, with the values that a variant sets in every layer.
+Changes: TypeAlias = Mapping[str, Any]
+Variants: TypeAlias = Mapping[str, Changes]
+
+#: Some variants' names, or a function that picks them from all of a protocol's.
+Choice: TypeAlias = Sequence[str] | Callable[[Variants], Sequence[str]]
+
+NO_MECHANISM = {"refractory": "0 ms"} | dict.fromkeys(
+    ["gain_control", "wta", "pv", "sst", "spike_cap", "reset_every"]
+)
+
+
+class Scenario(NamedTuple):
+    """An `Input` in one study. `make(neuron, seed, length)` gives a circuit and its spikes."""
+
+    name: str
+    make: Callable[[str, int, int], Case]
+    lengths: tuple[int, ...]
+    seeds: range
+    #: For the most sensitive inputs: the largest `l1_times` found within each length.
+    record: Mapping[int, float] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """A scenario with one kind of neuron and one setting of a mechanism."""
+
+    variant: str
+    changes: Changes
+    neuron: str
+    scenario: Scenario
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The columns that identify the condition in every table."""
+        return {"variant": self.variant, "neuron": self.neuron, "input": self.scenario.name}
+
+    @property
+    def searched(self) -> bool:
+        """Whether a search chose the input, which then has no seeds to average over."""
+        return self.scenario.name.startswith((labels.SEARCHED, labels.GRAZING))
+
+    def case(self, seed: int, length: int) -> Case:
+        """Return the circuit, with the mechanism in every layer, and its input."""
+        circuit, stimulus = self.scenario.make(self.neuron, seed, length)
+        return circuit.with_layers(**self.changes) if self.changes else circuit, stimulus
+
+    def content(self) -> list[object]:
+        """Return the labels and every case."""
+        runs = product(self.scenario.seeds, self.scenario.lengths)
+        return [self.labels, *((run, self.case(*run)) for run in runs)]
+
+
+def crossed(variants: Variants, scenario: Scenario) -> list[Condition]:
+    """Cross variants with both kinds of neuron. All share their seeds."""
+    return [
+        Condition(*one, neuron, scenario) for neuron in labels.NEURONS for one in variants.items()
+    ]
+
+
+class Design(NamedTuple):
+    """A protocol's variants in one study, and its conditions so far."""
+
+    study: Study
+    variants: Variants
+    conditions: Sequence[Condition] = ()
+
+    def extended(self, steps: "Iterable[Step]") -> "Design":
+        """Add the conditions of each input or search in turn."""
+        for step in steps:
+            self = self._replace(conditions=[*self.conditions, *step(self)])
+        return self
+
+    def names(self, choice: Choice) -> Sequence[str]:
+        """Return the names of the chosen variants."""
+        names = choice(self.variants) if callable(choice) else choice
+        known = dict.fromkeys([*self.variants, *(one.variant for one in self.conditions)])
+        for name in names:
+            if name not in known:
+                raise InputError(f"variants: {name!r} is unknown. {suggest(name, known)}")
+        return names
+
+    def ordinary(self, choice: Choice, neuron: str = labels.NLIF) -> list[Condition]:
+        """Return the chosen variants' conditions with one kind of neuron and ordinary input."""
+        wanted = [(name, neuron, labels.ORDINARY) for name in self.names(choice)]
+        return [one for one in self.conditions if tuple(one.labels.values()) in wanted]
+
+
+#: An input or a search: it adds conditions to those before it.
+Step: TypeAlias = Callable[[Design], list[Condition]]
+
+
+def with_control(study: Study, absent: Changes, variants: Variants) -> Variants:
+    """Put a control, with the mechanism `absent`, before the variants.
+
+    If the user's circuit has the mechanism, that circuit as given is a variant too.
+    """
+    has_it = study.circuit and study.circuit != study.circuit.with_layers(**absent)
+    swept = {name: {**absent, **changes} for name, changes in variants.items()}
+    return {labels.CONTROL: absent, **({labels.AS_GIVEN: {}} if has_it else {}), **swept}
+
+
+def first_variant(variants: Variants) -> list[str]:
+    """Choose the control and the variant after it."""
+    return list(variants)[:2]
+
+
+def first_of_each(variants: Variants) -> list[str]:
+    """Choose the control, and the first variant to switch on each set of mechanisms."""
+    first: dict[tuple[str, ...], str] = {}
+    for name, changes in variants.items():
+        first.setdefault(tuple(key for key, value in changes.items() if value), name)
+    return list(first.values())
+
+
+def each_mechanism(settings: Settings) -> dict[str, Changes]:
+    """Return each of the paper's mechanisms alone, at the first of its values."""
+    return {
+        "refractory": {"refractory": settings.refractory[0]},
+        "gain control": {"gain_control": {"epsilon": settings.epsilon[0]}},
+        "WTA": {"wta": {"winners": settings.winners[0], "bin": settings.bin}},
+        "PV": {"pv": {"beta": settings.beta[0]}},
+        "SST": {"sst": {"beta": settings.beta[0]}},
+        "hard cap": {"spike_cap": settings.spike_cap[0]},
+    }

@@ -1,0 +1,52 @@
+"""Further sweeps that a claim can be judged `on`: its protocol's circuits, cut down."""
+
+from dataclasses import replace
+
+from spikelemma.circuits import Synapses
+from spikelemma.circuits.description.weights import Weights
+from spikelemma.circuits.description.wiring import INPUT
+from spikelemma.protocols.harness.execution.study import Case
+from spikelemma.protocols.harness.sweeps.conditions import Condition
+from spikelemma.protocols.harness.sweeps.sweep import Sweep
+
+
+def _first_layer(condition: Condition) -> Condition:
+    def make(neuron: str, seed: int, length: int) -> Case:
+        circuit, stimulus = condition.scenario.make(neuron, seed, length)
+        name = circuit.populations[0].name
+        kept = [p for p in circuit.projections if p.target == name and p.source in (INPUT, name)]
+        return circuit.replace(populations=circuit.populations[:1], projections=kept), stimulus
+
+    return replace(condition, scenario=condition.scenario._replace(make=make, lengths=(1,)))
+
+
+def first_layer(swept: Sweep) -> Sweep:
+    """Measure each condition's first layer alone, on one token. Searched inputs are left out."""
+    return swept.instead([_first_layer(one) for one in swept.conditions if not one.searched])
+
+
+def _row(weights: Weights, neuron: int) -> Weights:
+    """Keep the synapses onto one neuron."""
+    if not isinstance(weights, Synapses):
+        return weights[[neuron]]
+    onto = weights.post == neuron
+    return Synapses(
+        shape=(1, weights.shape[1]),
+        post=weights.post[onto] - neuron,
+        pre=weights.pre[onto],
+        weight=weights.weight[onto],
+        delay_ms=None if weights.delay_ms is None else weights.delay_ms[onto],
+    )
+
+
+def first_neuron(condition: Condition) -> Condition:
+    """Cut a circuit down to one neuron that hears the input, on one token; seeds take turns."""
+    scenario = _first_layer(condition).scenario
+
+    def make(neuron: str, seed: int, length: int) -> Case:
+        circuit, stimulus = scenario.make(neuron, seed, length)
+        layer, heard = circuit.populations[0], [p for p in circuit.projections if p.source == INPUT]
+        kept = [p.replace(weights=_row(p.weights, seed % layer.size)) for p in heard]
+        return circuit.replace(populations=[layer.replace(size=1)], projections=kept), stimulus
+
+    return replace(condition, scenario=scenario._replace(make=make))

@@ -1,0 +1,1 @@
+"""What serves one protocol, or the two theorems, and would crowd its script."""

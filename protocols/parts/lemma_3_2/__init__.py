@@ -1,0 +1,1 @@
+"""The Jacobian of gain control."""

@@ -1,0 +1,1 @@
+"""Sensitivity against reach."""

@@ -1,0 +1,92 @@
+"""Can a circuit keep L bounded and still hear its last token? Every mechanism, side by side."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from spikelemma.analysis.inference.growth import last_three
+from spikelemma.analysis.inference.verdicts import grows_as
+from spikelemma.analysis.plots import panels
+from spikelemma.protocols.harness.execution.settings import Settings
+from spikelemma.protocols.harness.reporting.panels import TOTAL, curves
+from spikelemma.protocols.harness.reporting.results import Figure, Table
+from spikelemma.protocols.harness.search.searches import most_sensitive
+from spikelemma.protocols.harness.sweeps import conditions
+from spikelemma.protocols.harness.sweeps.inputs import ordinary
+from spikelemma.protocols.harness.sweeps.labels import CONTROL, NLIF
+from spikelemma.protocols.harness.sweeps.sweep import Sweep, measure_design, select, worst_found
+
+CAP, HELD, RESET, RESET_REFRACTORY = "hard cap", "WTA, held", "token reset", "reset + refractory"
+
+
+def mechanisms(settings: Settings) -> conditions.Variants:
+    """Return each mechanism alone at its first value, and the reset beside a refractory period."""
+    alone, reset = conditions.each_mechanism(settings), {"reset_every": settings.interval}
+    variants = {
+        CONTROL: {},
+        CAP: alone.pop(CAP),
+        RESET: reset,
+        RESET_REFRACTORY: {**reset, "refractory": max(settings.refractory)},
+        HELD: {"wta": alone["WTA"]["wta"] | {"losers": "hold"}},
+    }
+    interneurons = {**alone.pop("PV"), **alone.pop("SST")}
+    variants |= alone | {"PV+SST": interneurons}
+    return {name: {**conditions.NO_MECHANISM, **changes} for name, changes in variants.items()}
+
+
+def _table(swept: Sweep, worst: pd.DataFrame) -> pd.DataFrame:
+    rows, found = [], worst.groupby("variant")["l1_times"].max()
+    groups = select(swept.runs).groupby("variant", sort=False)
+    for variant, runs in groups:
+        last = last_three(runs)
+        flat = grows_as(0, or_slower=True)(last.assign(measured=last["l1_total"]), groups.ngroups)
+        longest = runs[runs["S"] == runs["S"].max()]
+        rows.append(
+            {
+                "variant": variant,
+                **longest[["S", "reach", "l1_times", "l1_weights"]].median(),
+                "worst_l1_times": found.get(variant, np.nan),
+                "exponent": flat.measured,
+                "low": flat.interval_low,
+                "high": flat.interval_high,
+                "bounded": flat.verdict,
+                "jitter_changed_share": np.isinf(longest["paired_jitter"].dropna()).mean(),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def sensitivity_against_reach(lemma: Sweep) -> Iterator[Table | Figure]:
+    """Sweep every mechanism, for nLIF neurons on ordinary input, into `reach.csv` and a figure."""
+    design = conditions.Design(
+        lemma.design.study, variants := mechanisms(lemma.design.study.settings)
+    )
+    design = design._replace(conditions=[one for one in ordinary(design) if one.neuron == NLIF])
+    searched = [CONTROL, CAP, RESET, RESET_REFRACTORY, HELD]
+    swept, worst = measure_design(design), worst_found(most_sensitive(searched)(design))
+    yield Table(
+        "reach",
+        table := _table(swept, worst),
+        "Sensitivity against reach on the longest sequence (medians over seeds), the worst "
+        "l1_times that the search found, the exponent in S of L on the three longest sequences "
+        "with its 95% interval, whether that shows L to be bounded, and the share of runs in which "
+        "a small jitter changed the number of spikes.",
+    )
+    longest, candidates = table["S"].max(), select(swept.runs, searched)
+    yield Figure(
+        {
+            f"Every mechanism, $S$ = 1 to {longest:g}": partial(
+                panels.paths,
+                swept.runs,
+                "reach",
+                "l1_total",
+                labels=("Last token heard", TOTAL),
+            ),
+            "Growth with $S$": curves(candidates, "l1_total", TOTAL),
+            "Sensitivity to input times": partial(panels.against_bound, candidates, worst),
+        },
+        list(variants),
+        name="reach",
+    )

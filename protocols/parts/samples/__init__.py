@@ -1,0 +1,1 @@
+"""The models, the search for M*, and its tables."""

@@ -1,0 +1,1 @@
+"""Networks of rates, and an experiment for each theorem."""

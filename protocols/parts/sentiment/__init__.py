@@ -1,0 +1,1 @@
+"""Example D: training on words, and probing the network."""

@@ -1,0 +1,1 @@
+"""The limit of no leak, and the tables and panels of both theorems."""

@@ -1,0 +1,153 @@
+"""The tables and panels of the two theorems."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from spikelemma.analysis.inference.verdicts import with_slack
+from spikelemma.analysis.plots import panels
+from spikelemma.analysis.plots.figures import Panel
+from spikelemma.protocols.harness.reporting.panels import BY_WEIGHT, TOTAL, curves
+from spikelemma.protocols.harness.reporting.results import Figure, Table
+from spikelemma.protocols.harness.reporting.summaries import agreement
+from spikelemma.protocols.harness.search.borders import with_pairs
+from spikelemma.protocols.harness.sweeps import labels
+from spikelemma.protocols.harness.sweeps.assumptions import AXES, on_axis
+from spikelemma.protocols.harness.sweeps.inputs import late_graze
+from spikelemma.protocols.harness.sweeps.sweep import LIPSCHITZ, Sweep, select, worst_found
+from spikelemma.protocols.parts.theorems import leak_limit
+
+QUANTITY = "l1_times + l1_weights, or a pair's ratio across pieces"
+
+_AXIS_LABELS = {
+    "depth": "Depth (layers)",
+    "width": "Width (neurons)",
+    "margin": r"Row sum $-\ \theta$",
+}
+
+
+def _assumptions(both: Sweep, length: int) -> pd.DataFrame:
+    """One row for each way of breaking the assumptions, and for each kind of neuron."""
+    runs, rows = with_slack(with_pairs(both.runs.assign(unmet=both.unmet))), []
+    for (variant, neuron), group in runs[runs["S"] == length].groupby(
+        ["variant", "neuron"], sort=False
+    ):
+        local, pairs = (group[group["input"] == name] for name in (labels.ORDINARY, labels.ACROSS))
+        failed = local["unmet"].explode().value_counts()
+        rows.append(
+            {
+                "variant": variant,
+                "neuron": neuron,
+                "unmet": "; ".join(f"{part} ({n}/{len(local)})" for part, n in failed.items()),
+                "l1_times": local["l1_times"].max(),
+                "slack_within": local["log10_slack"].min(),
+                "slack_across": pairs["log10_slack"].min(),
+                "segments": len(pairs),
+                "jumps": int(pairs["jump"].sum()),
+                "count_changed": int(np.isinf(pairs["ratio"]).sum()),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def jumps_in_words(both: Sweep) -> str:
+    """Say how often the output jumps between two nearby inputs, and with which neurons."""
+    pairs = both.runs[
+        (both.runs["input"] == labels.ACROSS) & (both.runs["variant"] == labels.BASELINE)
+    ]
+    jumps = pairs.groupby("neuron", sort=False)["jump"].agg(["sum", "size"])
+    shares = ", ".join(f"{kind} {row['sum']} of {row['size']}" for kind, row in jumps.iterrows())
+    return f"Segments of inputs along which the output jumps: {shares}."
+
+
+def _length(both: Sweep) -> int:
+    return int(both.runs.loc[both.runs["input"] == labels.ACROSS, "S"].max())
+
+
+def tables(swept: Sweep, both: Sweep) -> Iterator[Table]:
+    """The runs, the pairs, and their summaries at the pairs' length."""
+    length = _length(both)
+    yield Table("runs", swept.runs)
+    yield Table("pairs", both.runs[both.runs["input"] == labels.ACROSS].dropna(axis=1, how="all"))
+    yield from agreement(swept)
+    yield Table(
+        "assumptions",
+        _assumptions(both, length),
+        f"Assumption 2.1 broken part by part, at S = {length}: the parts that failed, the largest "
+        "l1_times, the least log10 slack within and across pieces, and the segments of inputs "
+        "along which an output spike jumps or the number of spikes changes.",
+    )
+    at_length = swept.runs[swept.runs["S"] == length]
+    medians = pd.concat([on_axis(at_length, axis) for axis in AXES]).groupby(
+        ["input", "neuron"], sort=False, as_index=False
+    )[[*LIPSCHITZ, "min_margin", "log10_bound"]]
+    yield Table("axes", medians.median(), f"Medians over seeds at S = {length}.")
+
+
+def _by_neuron(rows: pd.DataFrame) -> pd.DataFrame:
+    """Let the kind of neuron choose the colour."""
+    return rows.assign(variant=rows["neuron"])
+
+
+def _along(rows: pd.DataFrame, axis: str, bounded: bool) -> Panel:
+    """Return a panel of L along one axis. L^S is too far above to share a scale with it."""
+    return curves(
+        rows.assign(bound=10.0 ** rows["log10_bound"]) if bounded else rows,
+        "l1_total",
+        TOTAL,
+        x=axis,
+        x_label=_AXIS_LABELS[axis],
+        bounds={"bound": "bound"} if bounded else None,
+    )
+
+
+def _panels(both: Sweep, bounded: bool) -> dict[str, Panel]:
+    """Return depth, width and margin, and what each broken assumption does."""
+    length = _length(both)
+    runs, table = _by_neuron(both.runs[both.runs["S"] == length]), _assumptions(both, length)
+    table = table.assign(
+        case=table["variant"], variant=table["neuron"], share=table["jumps"] / table["segments"]
+    )
+    return {
+        **{f"{a.capitalize()}, $S$ = {length}": _along(on_axis(runs, a), a, bounded) for a in AXES},
+        f"Within pieces, $S$ = {length}": partial(
+            panels.cases, table, "l1_times", label="Largest $L$, times (ms/ms)", scale="log"
+        ),
+        f"Across pieces, $S$ = {length}": partial(
+            panels.cases, table, "share", label="Share of segments with a jump"
+        ),
+    }
+
+
+def one_token_figure(both: Sweep, one_neuron: pd.DataFrame) -> Figure:
+    """One neuron against its bound, and then networks."""
+    lone = _along(_by_neuron(on_axis(one_neuron, "margin")), "margin", bounded=True)
+    return Figure({"One neuron": lone, **_panels(both, bounded=True)}, [labels.NLIF, labels.LIF])
+
+
+def sequence_figure(both: Sweep, literal: pd.DataFrame, gaps: pd.DataFrame) -> Figure:
+    """Growth with S, a late graze, those panels of networks, and the limit of no leak."""
+    named, worst = {"variant": {labels.BASELINE: labels.NLIF}}, worst_found(both.conditions)
+    runs = select(both.runs, [labels.BASELINE, labels.MIXED, labels.REFRACTORY]).replace(named)
+    runs = pd.concat([runs, _by_neuron(select(both.runs, [labels.BASELINE], labels.LIF))])
+    grazing = with_slack(select(literal, input=late_graze.name)).replace(named)
+    larger = gaps.groupby(["route", "ratio", "seed"], as_index=False)["measured"].max()
+    one_token = {"$L^S$, $L$ of one token": "bound"}
+    return Figure(
+        {
+            "Sensitivity to input times": partial(panels.against_bound, runs, worst.replace(named)),
+            "Sensitivity to weights": curves(runs, "l1_weights", BY_WEIGHT),
+            "A late spike grazes": curves(grazing, "measured", TOTAL, bounds=one_token),
+            **_panels(both, bounded=False),
+            f"LIF against nLIF, $S$ = {_length(both)}": curves(
+                larger.rename(columns={"route": "variant"}),
+                "measured",
+                "Relative difference in $L$",
+                x="ratio",
+                x_label=r"$\Delta t\,/\,\tau_m$",
+            ),
+        },
+        [labels.NLIF, labels.LIF, labels.MIXED, labels.REFRACTORY, *leak_limit.ROUTES],
+    )
