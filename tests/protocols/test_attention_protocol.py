@@ -87,7 +87,7 @@ def test_the_seed_decides_the_tables_and_the_engine_does_not(written):
 def test_a_users_circuit_and_tokens_are_used(tmp_path):
     # Constant tokens spike at each token's start, and the circuit's own cap is a variant.
     given = study(circuit=neuron(1.51, spike_cap=1), tokens=np.ones((3, 1)))
-    carry_out(attention.protocol, given, Results(tmp_path / "out"))
+    carry_out(attention.protocol, given, results := Results(tmp_path / "out"))
     matrices = pd.read_csv(tmp_path / "out" / "matrices.csv").query("leak_per_s == 0")
     last = matrices.query("output_token == 3").set_index("variant")["influence"]
     scores = np.exp([0, 2, 4])

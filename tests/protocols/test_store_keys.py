@@ -112,7 +112,7 @@ def defined(source):
         "import numpy as np\nW = np.full(2000, 0.0)\nW[1000] = {}\ndef f(): return W",
         "import pandas as pd\nW = pd.DataFrame(dict(a=[{}]))\ndef f(): return W",
         "import re\nW = dict(a=set([re.compile('{}')]))\ndef f(): return W",
-        "class A:\n @property\n def k(self): return {}\nclass B(A): pass\nb = B()\ndef f(): return b.k",
+        "class A:\n @property\n def k(self): return {}\nclass B(A): pass\nb = B()\nf = lambda: b.k",
         "def g(n): return f(n) + {}\ndef f(n): return g(n)",
     ],
 )
