@@ -28,6 +28,30 @@ def largest_shift(first: Events, second: Events) -> float:
     return float(np.abs(first.time_ms - second.time_ms).max(initial=0))
 
 
+def clipped_distance(first: Events, second: Events, end_ms: float) -> float:
+    """Return the largest difference in ms between each neuron's n-th spikes, in one trial each.
+
+    Times are clipped at `end_ms`, and a missing spike stands there. So a spike that slides out of
+    the window is no jump, and the distance is finite. Two silent trials are 0 apart.
+
+    >>> early = Events.of_trial(0, np.array([0, 0]), np.array([1.0, 7.0]))
+    >>> clipped_distance(early, early.select(slice(1)), 10.0)
+    3.0
+    """
+    stride = max(len(first.unit), len(second.unit))
+    slots, times = [], []
+    for events in (first, second):
+        _, unit, time_ms = events.select(np.lexsort((events.time_ms, events.unit)))
+        ordinal = np.arange(len(unit)) - np.searchsorted(unit, unit)
+        slots.append(unit * stride + ordinal)
+        times.append(np.minimum(time_ms, end_ms))
+    either = np.union1d(*slots)
+    padded = np.full((2, len(either)), float(end_ms))
+    for row, slot, time_ms in zip(padded, slots, times, strict=True):
+        row[np.searchsorted(either, slot)] = time_ms
+    return float(np.abs(padded[0] - padded[1]).max(initial=0))
+
+
 def first_graze(replay: Replay, floor: float) -> float:
     """Return the time of the first spike with a margin below `floor`, or infinity."""
     return float(replay.trial.fired.time_ms[replay.margin < floor].min(initial=math.inf))
