@@ -1,0 +1,207 @@
+"""For each claim, the premises that a counterexample must meet and the inequality it must show."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import partial
+from itertools import pairwise, zip_longest
+from typing import NamedTuple, TypeAlias
+
+from spikelemma.analysis.certificates.intervals import Interval, below, greatest, iv, least
+from spikelemma.analysis.certificates.spikes import Spike, enclose, mechanisms
+from spikelemma.circuits.description.circuit import Circuit
+
+
+class Run(NamedTuple):
+    """A circuit, each trial's inputs as (channel, time) and enclosed spikes, the end, and Dt."""
+
+    circuit: Circuit
+    inputs: list[list[tuple[int, float]]]
+    spikes: list[list[Spike]]
+    end: float
+    interval: float
+
+    @property
+    def length(self) -> int:
+        return len(self.inputs[0]) // self.circuit.inputs
+
+
+#: Whether a statement is certain, and the statement with its numbers.
+Lines: TypeAlias = Iterator[tuple[bool, str]]
+
+
+def _show(x: Interval) -> str:
+    return f"{float(x.mid.a):.6g}"
+
+
+def _layers(run: Run, keys: tuple[str, ...]) -> Lines:
+    layers = run.circuit.populations
+    chain = list(pairwise(["input", *(layer.name for layer in layers)]))
+    links = [(p.source, p.target) for p in run.circuit.projections]
+    yield links == chain, f"each layer receives only the one before, to a depth of {len(layers)}"
+    text = f"each layer departs from the nLIF by exactly this: {', '.join(keys) or 'nothing'}"
+    yield all(mechanisms(layer) == set(keys) for layer in layers), text
+
+
+def _tokens(run: Run) -> Lines:
+    wanted = [(c, s) for c in range(run.circuit.inputs) for s in range(run.length)]
+    found = [sorted((c, t // run.interval) for c, t in trial) for trial in run.inputs]
+    text = f"each of S = {run.length} tokens, {run.interval:g} ms apart, has a spike per channel"
+    yield all(trial == wanted for trial in found), text
+    fired = [len({(s.layer, s.neuron) for s in trial}) for trial in run.spikes]
+    size = sum(layer.size for layer in run.circuit.populations)
+    yield min(fired) == size, f"every neuron fires in every trial: {min(fired)} of {size}"
+    tokens = {
+        tuple((c, t) for c, t in trial if t // run.interval == s)
+        for trial in run.inputs
+        for s in range(run.length)
+    }
+    most = max(_most_spikes(enclose(run.circuit, token, run.end)) for token in tokens)
+    yield most <= 1, f"one token alone fires a neuron at most once: {most} <= 1"
+    yield below(0, _delta(run)), f"over all causal sets, sum w - theta >= {_show(_delta(run))} > 0"
+
+
+def _positive(run: Run) -> Lines:
+    weights = [projection.synapses for projection in run.circuit.projections]
+    pairs = [len(set(zip(w.post, w.pre, strict=True))) for w in weights]
+    full = all(n == w.size == math.prod(w.shape) for n, w in zip(pairs, weights, strict=True))
+    lowest = min(w.weight.min() for w in weights) if full else 0
+    yield lowest > 0, f"layers are fully connected, with weights >= {lowest:g} > 0"
+
+
+def _most_spikes(spikes: list[Spike]) -> int:
+    return max(Counter((s.layer, s.neuron) for s in spikes).values(), default=0)
+
+
+def _delta(run: Run) -> Interval:
+    """The paper's margin, sum w - theta, at its least over the run's causal sets."""
+    return least(
+        sum(iv.mpf(e.weight) for e in s.causal_set) - run.circuit.populations[s.layer - 1].threshold
+        for trial in run.spikes
+        for s in trial
+    )
+
+
+def _one_layer_one_token(run: Run) -> Lines:
+    yield len(run.circuit.populations) == run.length == 1, "there is one layer and one token"
+
+
+def _one_neuron(run: Run) -> Lines:
+    yield run.circuit.populations[0].size == 1, "there is one neuron"
+
+
+def _small_jacobian(run: Run) -> Lines:
+    # The 2-norm is at most 1 / sqrt(epsilon), and the max norm at most sqrt(n) times that.
+    for layer in run.circuit.populations:
+        g = iv.sqrt(iv.mpf(layer.size) / (layer.gain_control.epsilon if layer.gain_control else 0))
+        yield g.b <= 2, f"the Jacobian's norm G <= sqrt(n / epsilon) = {_show(g)} <= 2"
+
+
+def _slow_leak(run: Run) -> Lines:
+    ratio = run.interval / min(layer.tau_m or math.inf for layer in run.circuit.populations)
+    yield ratio <= 1e-3, f"the leak is slow: Dt / tau_m = {ratio:g} <= 0.001"
+
+
+def _too_many_spikes(run: Run) -> Lines:
+    window = iv.mpf(run.interval) * run.length
+    k = max(_most_spikes([s for s in trial if below(s.time, window)]) for trial in run.spikes)
+    pause = min(layer.refractory for layer in run.circuit.populations)
+    bound = Fraction(run.interval) * run.length // Fraction(pause)
+    text = f"k_max = {k} > floor(T / tau_ref) = floor({_show(window)} / {pause:g}) = {bound}"
+    yield k > bound, text
+
+
+def _too_large_a_causal_set(run: Run) -> Lines:
+    """Count senders, which are no more than spikes. k is the cap, or else the most in any trial."""
+    spikes, found = [spike for trial in run.spikes for spike in trial], []
+    for number, layer in enumerate(run.circuit.populations[:-1], 1):
+        sent = [[spike for spike in trial if spike.layer == number] for trial in run.spikes]
+        s, k = layer.wta.winners if layer.wta else layer.size, max(map(_most_spikes, sent))
+        size = max(len({e.sender for e in x.causal_set}) for x in spikes if x.layer == number + 1)
+        found.append((size, s, layer.spike_cap or k))
+    size, s, k = max(found, key=lambda row: row[0] - row[1] * row[2], default=(0, 0, 0))
+    yield size > s * k, f"|C| = {size} > s k = {s} x {k}"
+
+
+def _vanishing_margin(run: Run) -> Lines:
+    margins = [least(spike.margin for spike in trial) for trial in run.spikes]
+    yield len(margins) >= 3, f"the family has {len(margins)} >= 3 trials"
+    for wide, narrow in pairwise(margins):
+        text = f"the least margin at a crossing falls: {_show(narrow)} < {_show(wide)} / 10"
+        yield below(narrow, wide / 10), text
+    text = f"it ends far below sum w - theta: {_show(margins[-1])} < {_show(_delta(run))} / 1e6"
+    yield below(margins[-1], _delta(run) / 10**6), text
+
+
+def _gap(run: Run, *sides: tuple[int, int]) -> Interval:
+    """Compare n-th spikes for two (trial, output neuron). A missing one stands at the end."""
+    last = len(run.circuit.populations)
+    trains = [[s.time for s in run.spikes[k] if (s.layer, s.neuron) == (last, i)] for k, i in sides]
+    return greatest(abs(a - b) for a, b in zip_longest(*trains, fillvalue=iv.mpf(run.end)))
+
+
+def _stay_apart(run: Run, distances: list[Interval], gaps: list[Interval]) -> Lines:
+    """Pairs close in while their outputs do not, until the slope passes the paper's bound."""
+    yield len(gaps) >= 3 and below(0, least(distances)), f"there are {len(gaps)} >= 3 unequal pairs"
+    for wide, narrow in pairwise(distances):
+        text = f"a pair's distance falls: {_show(narrow)} < {_show(wide)} / 10"
+        yield below(narrow, wide / 10), text
+    for gap in gaps[1:]:
+        text = f"a pair's outputs stay apart: {_show(gap)} ms > {_show(gaps[0])} ms / 2"
+        yield below(gaps[0] / 2, gap), text
+    bound = iv.one  # the product of G 2 |C| max(W, tau_s, 1) / delta, with G = 2 for gain control
+    for number, layer in enumerate(run.circuit.populations, 1):
+        size = max(len(s.causal_set) for trial in run.spikes for s in trial if s.layer == number)
+        weight = abs(run.circuit.projections[number - 1].synapses.weight).max()
+        bound *= iv.mpf(max(weight, layer.tau_s, 1)) * size * (4 if layer.gain_control else 2)
+        bound /= _delta(run)
+    slope, bound = gaps[-1] / distances[-1], bound**run.length
+    yield below(bound, slope), f"any Lipschitz constant >= {_show(slope)} > L^S = {_show(bound)}"
+
+
+def _apart_in_times(run: Run) -> Lines:
+    """Trials 0 and 1 are a pair, then trials 2 and 3, and so on."""
+    distances, gaps, outputs = [], [], range(run.circuit.populations[-1].size)
+    for k in range(1, len(run.inputs), 2):
+        moves = zip(sorted(run.inputs[k - 1]), sorted(run.inputs[k]), strict=True)
+        distances.append(greatest(abs(iv.mpf(a) - b) for (_, a), (_, b) in moves))
+        gaps.append(greatest(_gap(run, (k - 1, i), (k, i)) for i in outputs))
+    yield from _stay_apart(run, distances, gaps)
+
+
+def _apart_in_weights(run: Run) -> Lines:
+    """Each neuron of one layer is a network. Neurons 0 and 1 are a pair, then 2 and 3."""
+    synapses = run.circuit.projections[0].synapses
+    alike = len(run.circuit.populations) == run.circuit.inputs == 1 and synapses.delay_ms is None
+    yield alike, "there is one layer on one channel, whose neurons differ only in their weight"
+    w, seconds = synapses.weight[synapses.post.argsort()].tolist(), range(1, synapses.size, 2)
+    distances = [abs(iv.mpf(w[i - 1]) - w[i]) for i in seconds]
+    yield from _stay_apart(run, distances, [_gap(run, (0, i - 1), (0, i)) for i in seconds])
+
+
+Rule: TypeAlias = Callable[[Run], Lines]
+
+
+def _paper(*keys: str) -> tuple[Rule, ...]:
+    """Assumption 2.1 and the paper's encoding, for layers with these mechanisms."""
+    return partial(_layers, keys=keys), _positive, _tokens
+
+
+_SIGNED = partial(_layers, keys=()), _tokens
+
+#: The premises, in order, and last the inequality. A rule may rely on those before it.
+RULES: dict[str, tuple[Rule, ...]] = {
+    "2.2-weights": (*_paper(), _apart_in_weights),
+    "3.1-count": (*_paper("refractory"), _too_many_spikes),
+    "3.1-lipschitz": (*_paper("refractory"), _apart_in_times),
+    "3.2-layer": (*_paper("gain_control"), _small_jacobian, _one_layer_one_token, _apart_in_times),
+    "3.2-scaling": (*_paper("gain_control"), _small_jacobian, _apart_in_times),
+    "3.3-causal-set": (*_paper("wta"), _too_large_a_causal_set),
+    "3.3-lipschitz": (*_paper("wta"), _apart_in_times),
+    "3.3-margin": (*_paper("wta"), _vanishing_margin),
+    "3.4-causal-set": (*_paper("wta", "spike_cap"), _too_large_a_causal_set),
+    "3.4-lipschitz-wta": (*_paper("wta", "spike_cap"), _apart_in_times),
+    "C.1-continuity": (*_SIGNED, _one_layer_one_token, _one_neuron, _apart_in_times),
+    "lif-conjecture": (*_paper("tau_m"), _slow_leak, _apart_in_times),
+}

@@ -1,0 +1,109 @@
+"""Write the certificate of a counterexample folder, and check it again."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from spikelemma.analysis.certificates.claims import RULES, Run
+from spikelemma.analysis.certificates.intervals import Refused
+from spikelemma.analysis.certificates.spikes import enclose
+from spikelemma.circuits.description.value import Positive, Value
+from spikelemma.circuits.errors import InputError, suggest
+from spikelemma.circuits.files.circuit_file import load_circuit
+from spikelemma.circuits.files.delimited import PathLike, read_text
+from spikelemma.circuits.files.stimulus_file import load_stimulus
+
+CERTIFICATE = "certificate.json"
+
+
+class Check(NamedTuple):
+    """Whether a folder refutes its claim, and each step with its numbers, up to one that fails."""
+
+    folder: Path
+    passed: bool
+    lines: tuple[str, ...]
+
+
+class _Certificate(Value):
+    format_version: Literal[1]
+    claim: str
+    duration_ms: Positive
+    interval_ms: Positive
+    sha256: str
+
+
+def _read(folder: Path, claim: str, end: float, interval: float) -> tuple[Run, _Certificate]:
+    """Return a folder's run, as yet without spikes, and the certificate that belongs to it."""
+    if claim not in RULES:
+        raise InputError(f"claim: the checker has no rules for {claim!r}. {suggest(claim, RULES)}")
+    given = _Certificate(
+        format_version=1, claim=claim, duration_ms=end, interval_ms=interval, sha256=""
+    )
+    circuit, stimulus = load_circuit(folder / "circuit.toml"), load_stimulus(folder / "input.csv")
+    rows = list(zip(stimulus.channel.tolist(), stimulus.time_ms.tolist(), strict=True))
+    inputs = [[rows[i] for i in (stimulus.trial == k).nonzero()[0]] for k in stimulus.trials]
+    content = [given.model_dump(), circuit.model_dump(mode="json", exclude_defaults=True), inputs]
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    run = Run(circuit, inputs, [], given.duration_ms, given.interval_ms)
+    return run, given.replace(sha256=digest)
+
+
+def _judge(folder: Path, claim: str, run: Run) -> Check:
+    lines = [f"claim {claim}"]
+    try:
+        run = run._replace(spikes=[enclose(run.circuit, trial, run.end) for trial in run.inputs])
+        for trial, spikes in enumerate(run.spikes):
+            times = ", ".join(f"{s.layer}:{s.neuron} at {float(s.time.a):.9g}" for s in spikes)
+            lines.append(f"ok: all spikes of trial {trial} (layer:neuron at ms): {times or 'none'}")
+        for holds, text in (line for rule in RULES[claim] for line in rule(run)):
+            if not holds:
+                return Check(folder, False, (*lines, f"FAILED: {text}"))
+            lines.append(f"ok: {text}")
+    except Refused as refusal:
+        return Check(folder, False, (*lines, f"REFUSED: {refusal}"))
+    return Check(folder, True, tuple(lines))
+
+
+def check(folder: PathLike, claim: str, duration_ms: float, interval_ms: float) -> Check:
+    """Check that a folder's `circuit.toml` and `input.csv` refute a claim, and write nothing.
+
+    The run lasts `duration_ms`, and tokens start `interval_ms` apart.
+    """
+    return _judge(Path(folder), claim, _read(Path(folder), claim, duration_ms, interval_ms)[0])
+
+
+def certify(folder: PathLike, claim: str, duration_ms: float, interval_ms: float) -> bool:
+    """Write the folder's certificate if `check` passes, and say whether it did."""
+    run, certificate = _read(Path(folder), claim, duration_ms, interval_ms)
+    if passed := _judge(Path(folder), claim, run).passed:
+        text = certificate.model_dump_json(indent=2) + "\n"
+        (Path(folder) / CERTIFICATE).write_text(text, encoding="utf-8")
+    return passed
+
+
+def _verify(path: Path) -> Check:
+    try:
+        saved = _Certificate(**json.loads(read_text(path)))
+    except (ValueError, TypeError, OSError) as error:
+        return Check(path.parent, False, (f"FAILED: {CERTIFICATE} cannot be read: {error}",))
+    try:
+        run, certificate = _read(path.parent, saved.claim, saved.duration_ms, saved.interval_ms)
+    except (InputError, OSError) as error:
+        return Check(path.parent, False, (f"FAILED: {error}",))
+    if certificate != saved:
+        reason = "the circuit, the input or the certificate has changed since it was certified"
+        return Check(path.parent, False, (f"claim {saved.claim}", f"FAILED: {reason}"))
+    return _judge(path.parent, saved.claim, run)
+
+
+def verify(root: PathLike) -> list[Check]:
+    """Check every certificate under a folder afresh. Hidden folders, such as backups, are left."""
+    found = sorted(path.relative_to(root) for path in Path(root).rglob(CERTIFICATE))
+    shown = [path for path in found if not any(part.startswith(".") for part in path.parts)]
+    if not shown:
+        raise InputError(
+            f"{root}: has no {CERTIFICATE} in it or below it. Give a folder of results with "
+            "certified counterexamples."
+        )
+    return [_verify(root / path) for path in shown]
