@@ -10,8 +10,8 @@ from math import exp, log
 from spikelemma.circuits import WTA, Circuit, GainControl, Stimulus
 from spikelemma.circuits.units import Milliseconds
 
-#: The members of a family in h.
-STEPS = 1e-3, 1e-5, 1e-7
+#: The members of a family in h. Below these, the engines round spikes by more than 1e-6 ms.
+STEPS = 1e-2, 1e-4, 1e-6
 
 _TAU = 5.0
 _ONE_WINNER = WTA(winners=1, bin=Milliseconds(10))

@@ -45,7 +45,7 @@ def test_the_exact_engine_fires_the_enclosed_spikes(claim):
     spikes.sort(key=lambda spike: spike[:3])
     assert [spike[:3] for spike in spikes] == [row[:3] for row in fired]
     for spike, row in zip(spikes, fired, strict=True):
-        # Slopes of up to 1e8 magnify the engine's rounding.
+        # Slopes of up to 5e6 magnify the engine's rounding.
         assert row.time_ms in spike[3] + iv.mpf([-1e-6, 1e-6])
 
 
