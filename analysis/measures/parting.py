@@ -1,0 +1,169 @@
+"""Where two trials with nearly the same input first part, and which event parts them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spikelemma.analysis.measures.replay import Array, Indices, Replay
+from spikelemma.circuits.description.wiring import CURRENT, KINDS, Wiring
+from spikelemma.circuits.units import TIE_MS
+
+CONTEST, BIN_EDGE, PERIODIC_RESET = "WTA contest", "bin edge", "periodic reset"
+INHIBITION, GAIN_CONTROL, REFRACTORY_END = "inhibition", "gain control", "refractory end"
+GRAZE, RUN_OFF, UNEXPLAINED = "graze", "run-off", "unexplained"
+
+#: What each event means, as a clause about the neuron at which the trials part.
+MEANINGS = {
+    CONTEST: "ties with another neuron for a bin's last place, and the winner changes",
+    BIN_EDGE: "crosses its threshold on the edge between two WTA bins",
+    PERIODIC_RESET: "reaches its threshold just as the layer is reset",
+    INHIBITION: "reaches its threshold just as an inhibitory spike arrives",
+    GAIN_CONTROL: "reaches its threshold just as a spike changes the layer's divisor",
+    REFRACTORY_END: "reaches its threshold just as a neighbour's refractory period ends",
+    GRAZE: "touches its threshold with no margin, and turns back",
+    RUN_OFF: "creeps up to its threshold, so that its spike runs off to infinity",
+    UNEXPLAINED: "fires at different times, with no event to account for it",
+}
+
+
+class Parting(NamedTuple):
+    """An event of `MEANINGS`, and the neuron that it befalls, labelled as in a table of spikes."""
+
+    event: str
+    layer: int
+    population: str
+    neuron: int
+    time_ms: float
+
+    def __str__(self) -> str:
+        where = f"layer {self.layer}, {self.population} neuron {self.neuron}"
+        return f"{self.event}: at {self.time_ms:.6g} ms, {where} {MEANINGS[self.event]}"
+
+
+class _Crossings(NamedTuple):
+    """A trial's spikes, and its WTA losers' resets, by unit and then by time."""
+
+    unit: Indices
+    time: Array
+    fired: NDArray[np.bool_]
+    margin: Array
+
+
+def _crossings(replay: Replay) -> _Crossings:
+    spikes, resets = replay.trial.fired, replay.trial.resets
+    unit, time = np.r_[spikes.unit, resets.unit], np.r_[spikes.time_ms, resets.time_ms]
+    margin = np.r_[np.abs(replay.margin), np.zeros(len(resets.unit))]  # a loser's is not known
+    order = np.lexsort((time, unit))
+    return _Crossings(unit[order], time[order], order < len(spikes.unit), margin[order])
+
+
+def _counterparts(one: _Crossings, other: _Crossings) -> tuple[Array, NDArray[np.bool_]]:
+    """Return the time and the outcome of each n-th crossing in the other trial, or infinity."""
+    ordinal = np.arange(len(one.unit)) - np.searchsorted(one.unit, one.unit)
+    row = np.searchsorted(other.unit, one.unit) + ordinal
+    row[row >= np.searchsorted(other.unit, one.unit, "right")] = -1
+    return np.r_[other.time, math.inf][row], np.r_[other.fired, False][row]
+
+
+def _arrivals(replay: Replay, unit: int) -> tuple[Array, NDArray[np.bool_]]:
+    """Return when spikes reach a unit, and which of them inhibit it."""
+    wiring, trial, sparse = replay.wiring, replay.trial, replay.wiring.sparse
+    sender = np.r_[trial.inputs.unit, trial.fired.unit]
+    sent = np.r_[trial.inputs.time_ms, trial.fired.time_ms]
+    start, group = wiring.groups["start"], wiring.group_of[unit]
+    parts = [(np.zeros(0), np.zeros(0, np.bool_))]
+    for link in wiring.links[(wiring.links["target"] == group) & (wiring.links["sparse"] == 0)]:
+        rows = wiring.group_of[sender] == link["source"]
+        weight = wiring.matrix(link)[unit - start[group], sender[rows] - start[link["source"]]]
+        inhibits = (weight < 0) | (link["slot"] != CURRENT)
+        parts.append((sent[rows][weight != 0] + link["delay"], inhibits[weight != 0]))
+    for synapse in np.flatnonzero(sparse.target == unit):
+        times = sent[sender == sparse.sender[synapse]] + sparse.delay[synapse]
+        parts.append((times, np.full(len(times), sparse.weight[synapse] < 0)))
+    times, inhibits = map(np.concatenate, zip(*parts, strict=True))
+    return times, inhibits
+
+
+def _event(replay: Replay, both: _Crossings, row: int, tolerance: float) -> str:
+    """Name what coincides with a crossing that the other trial lacks. `both` has either trial's."""
+    wiring, unit, time = replay.wiring, both.unit[row], both.time[row]
+    group = wiring.groups[wiring.group_of[unit]]
+    neighbours = (wiring.group_of[both.unit] == wiring.group_of[unit]) & (both.unit != unit)
+
+    def near(times: Array | float) -> bool:
+        return bool(np.any(np.abs(times - time) <= tolerance + TIE_MS))
+
+    def on_multiple(period: float) -> bool:
+        return period > 0 and near(max(round(time / period), 1) * period)
+
+    if on_multiple(group["reset_every"]):
+        return PERIODIC_RESET
+    if on_multiple(group["bin"]):
+        return BIN_EDGE
+    arrivals, inhibits = _arrivals(replay, unit)
+    if near(arrivals[inhibits]):
+        return INHIBITION
+    if group["winners"] and near(both.time[neighbours]):
+        return CONTEST
+    if group["epsilon"]:
+        if group["refractory"] and near(both.time[neighbours & both.fired] + group["refractory"]):
+            return REFRACTORY_END
+        layer = range(group["start"], group["start"] + group["size"])
+        if near(both.time[neighbours]) or any(near(_arrivals(replay, k)[0]) for k in layer):
+            return GAIN_CONTROL
+    # Near a smooth peak the margin is the square root of the distance from it.
+    can_turn = group["leak"] or group["epsilon"] or group["pv_rate"] or group["sst_rate"]
+    return GRAZE if can_turn and both.margin[row] <= math.sqrt(tolerance) else UNEXPLAINED
+
+
+def _at(wiring: Wiring, event: str, unit: int, time: float) -> Parting:
+    group = wiring.groups[wiring.group_of[unit]]
+    neuron = int(unit - group["start"])
+    return Parting(event, int(group["layer"]), KINDS[group["kind"]], neuron, float(time))
+
+
+def first_parting(first: Replay, second: Replay, tolerance_ms: float) -> Parting | None:
+    """Find the first crossing of a threshold on which two trials of one circuit disagree.
+
+    Each neuron's n-th crossings agree if they are within `tolerance_ms`, both fire or both lose a
+    WTA, and lie in the same bin. Events within that tolerance coincide, so choose it well above the
+    distance between the inputs and well below the jump. Trials that never part give None.
+
+    >>> from spikelemma.analysis.measures.replay import replays
+    >>> from spikelemma.circuits import Circuit, Stimulus, simulate
+    >>> layer = {"size": 1, "weights": [[2.0]], "reset_every": "10 ms"}
+    >>> edge = 10 - 5 * math.log(2)
+    >>> pair = Stimulus([0, 0], [edge - 1e-6, edge + 1e-6], trial=[0, 1])
+    >>> both = simulate(Circuit.stack(1, [layer]), pair, duration="30 ms", engine="exact")
+    >>> first_parting(*replays(both), 1e-3).event
+    'periodic reset'
+    """
+    wiring, sides = first.wiring, (_crossings(first), _crossings(second))
+    both = _Crossings._make(map(np.concatenate, zip(*sides, strict=True)))
+    matches = _counterparts(*sides), _counterparts(*sides[::-1])
+    time, fired = map(np.concatenate, zip(*matches, strict=True))
+    apart = np.minimum(time, first.recording.duration) - both.time > tolerance_ms
+    period = wiring.groups["bin"][wiring.group_of[both.unit]]
+    period = np.where(period > 0, period, math.inf)
+    other = np.where(np.isfinite(time), time, both.time)
+    crossed = (other + TIE_MS) // period > (both.time + TIE_MS) // period
+    rows = np.flatnonzero(apart | crossed | (np.isfinite(time) & both.fired & ~fired))
+    if not len(rows):
+        return None
+    # Of crossings that gain control set off together, the cause lies with the one that grazed.
+    row = rows[np.lexsort((both.margin[rows], both.time[rows]))[0]]
+    replay = first if row < len(sides[0].unit) else second
+    return _at(wiring, _event(replay, both, row, tolerance_ms), both.unit[row], both.time[row])
+
+
+def least_margin(replay: Replay) -> float:
+    """Return the smallest margin in size: inhibition that is tied with a spike flips its sign."""
+    return float(np.abs(replay.margin).min(initial=math.inf))
+
+
+def running_off(replay: Replay) -> Parting:
+    """Name the spike of least margin, in a trial where that spike is known to run off."""
+    spikes, row = replay.trial.fired, np.argmin(np.abs(replay.margin))
+    return _at(replay.wiring, RUN_OFF, spikes.unit[row], spikes.time_ms[row])

@@ -1,0 +1,157 @@
+"""Straight segments between two inputs, and closing in on where the output moves most along them.
+
+A segment is halved again and again, keeping the half over which the output moves more. By the
+triangle inequality, the ratio of output distance to input distance never falls on the way.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spikelemma.analysis.measures.comparison import clipped_distance, output_spikes
+from spikelemma.analysis.measures.replay import Array, Indices
+from spikelemma.circuits import Circuit, InputError, Recording, Stimulus
+from spikelemma.circuits.inputs.stimulus import rows_of
+from spikelemma.circuits.recording import Events
+from spikelemma.circuits.units import Milliseconds
+from spikelemma.protocols.harness.work.study import Study
+
+#: Outputs this close have met. Spike times of small margin carry about a hundredth of it as error.
+ROUNDING_MS = 1e-7
+
+#: Halvings after which the less steep half of the segments is given up.
+_ROUND = 3
+
+
+class Segment(NamedTuple):
+    """The inputs `origin` + s `direction`, for s from `low` to `high`. s is in ms, in max norm."""
+
+    channel: Indices
+    origin: Array
+    direction: Array
+    low: float
+    high: float
+
+    @classmethod
+    def between(cls, channel: Indices, first: Array, second: Array) -> "Segment":
+        """Join two sets of times for the same spikes."""
+        span = float(np.abs(second - first).max(initial=0))
+        return cls(channel, first, (second - first) / (span or 1), 0.0, span)
+
+    @classmethod
+    def of_pair(cls, pair: Stimulus) -> "Segment":
+        """Join two trials, matching each channel's n-th spikes."""
+        order = np.lexsort((pair.time_ms, pair.channel, pair.trial))
+        sides = [order[pair.trial[order] == trial] for trial in pair.trials]
+        if len(sides) != 2 or not np.array_equal(*(pair.channel[side] for side in sides)):
+            raise InputError(
+                f"pair: its trials have {[len(side) for side in sides]} spikes. Give two trials, "
+                "with as many spikes on each channel in one as in the other."
+            )
+        return cls.between(pair.channel[sides[0]], *(pair.time_ms[side] for side in sides))
+
+    @property
+    def middle(self) -> float:
+        """The value of s halfway along."""
+        return (self.low + self.high) / 2
+
+    @property
+    def pair(self) -> Stimulus:
+        """The two ends, as trials 0 and 1."""
+        return _trials([(self, self.low), (self, self.high)])
+
+    def at(self, s: float) -> Array:
+        """Return the spike times at one point."""
+        return np.maximum(self.origin + s * self.direction, 0)
+
+    def resized(self, width: float) -> "Segment":
+        """Return the segment of this width about the same middle."""
+        return self._replace(low=self.middle - width / 2, high=self.middle + width / 2)
+
+
+def _trials(points: Sequence[tuple[Segment, float]]) -> Stimulus:
+    numbers = np.arange(len(points))
+    return Stimulus(
+        np.concatenate([segment.channel for segment, _ in points]),
+        np.concatenate([segment.at(s) for segment, s in points]),
+        numbers.repeat([len(segment.channel) for segment, _ in points]),
+        numbers,
+    )
+
+
+@dataclass(frozen=True)
+class Run:
+    """A circuit on the exact engine, up to `end`."""
+
+    study: Study
+    circuit: Circuit
+    end: Milliseconds
+
+    @property
+    def resolution(self) -> float:
+        """The least input distance that stands clear of the rounding of times."""
+        return 8 * float(np.spacing(float(self.end)))
+
+    def record(self, stimulus: Stimulus) -> Recording:
+        """Simulate every trial of a stimulus."""
+        return self.study.exact.simulate([(self.circuit, stimulus)], self.end)[0]
+
+    def outputs(self, points: Sequence[tuple[Segment, float]]) -> list[Events]:
+        """Return the output spikes at points of segments."""
+        spikes = output_spikes(self.record(_trials(points)))
+        return [spikes.select(rows_of(spikes.trial, k)) for k in range(len(points))]
+
+    def ends(self, segments: Sequence[Segment]) -> list[tuple[Events, Events]]:
+        """Return the output spikes at both ends of each segment."""
+        spikes = self.outputs([(one, s) for one in segments for s in (one.low, one.high)])
+        return list(zip(spikes[::2], spikes[1::2], strict=True))
+
+    def distance(self, first: Events, second: Events) -> float:
+        """Compare each output neuron's n-th spikes, a missing one standing at the end."""
+        return clipped_distance(first, second, self.end)
+
+
+class _Bracket(NamedTuple):
+    segment: Segment
+    left: Events
+    right: Events
+    distance: float
+
+    @property
+    def width(self) -> float:
+        return self.segment.high - self.segment.low
+
+
+def _steeper_half(run: Run, bracket: _Bracket, middle: Events) -> _Bracket:
+    segment, left, right, _ = bracket
+    lower, upper = run.distance(left, middle), run.distance(middle, right)
+    if lower >= upper:
+        return _Bracket(segment._replace(high=segment.middle), left, middle, lower)
+    return _Bracket(segment._replace(low=segment.middle), middle, right, upper)
+
+
+def close_in(run: Run, segments: Sequence[Segment], keep: int) -> list[Segment]:
+    """Halve segments until their outputs meet or their ends do, and return the `keep` steepest."""
+    brackets = [
+        _Bracket(segment, *ends, run.distance(*ends))
+        for segment, ends in zip(segments, run.ends(segments), strict=True)
+    ]
+    while True:
+        for _ in range(_ROUND):
+            unfinished = [
+                k
+                for k, one in enumerate(brackets)
+                if one.distance > ROUNDING_MS and one.width > run.resolution
+            ]
+            if not unfinished:
+                return [one.segment for one in _steepest(brackets, keep)]
+            middles = [(brackets[k].segment, brackets[k].segment.middle) for k in unfinished]
+            for k, middle in zip(unfinished, run.outputs(middles), strict=True):
+                brackets[k] = _steeper_half(run, brackets[k], middle)
+        brackets = _steepest(brackets, max(keep, len(brackets) // 2))
+
+
+def _steepest(brackets: list[_Bracket], count: int) -> list[_Bracket]:
+    return sorted(brackets, key=lambda one: -one.distance / (one.width or 1))[:count]
