@@ -1,45 +1,34 @@
-"""Search across pieces for two inputs at most 1e-6 ms apart whose outputs differ most.
-
-Random segments are closed in on, down to the rounding of times. What is found there is judged by
-how the outputs move over decades of input distance, never by the size of one ratio.
-"""
+"""Search across pieces for two inputs at most 1e-6 ms apart whose outputs differ most."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from spikelemma.analysis.measures import parting
-from spikelemma.analysis.measures.parting import Parting
+from spikelemma.analysis.measures.parting import Parting, least_margin
 from spikelemma.analysis.measures.replay import replays
-from spikelemma.circuits import Circuit, InputError, Stimulus
+from spikelemma.circuits import Circuit, Stimulus
 from spikelemma.circuits.errors import EngineError
 from spikelemma.circuits.units import Milliseconds
-from spikelemma.protocols.harness.search.segments import ROUNDING_MS, Run, Segment, close_in
-from spikelemma.protocols.harness.searches.search import random_token
+from spikelemma.protocols.harness.search import directions
+from spikelemma.protocols.harness.search.exploring import Tokens
+from spikelemma.protocols.harness.search.kinds import JUMP, KINDS, SLOPE, kind_at
+from spikelemma.protocols.harness.search.segments import Run, Segment, close_in
 from spikelemma.protocols.harness.work.content import storable
 from spikelemma.protocols.harness.work.study import Study
-
-#: From the best for a Lipschitz claim to the worst.
-SLOPE, UNDECIDED, UNBOUNDED, JUMP = KINDS = "slope", "undecided", "unbounded slope", "jump"
 
 #: The furthest apart that a pair's inputs are. They are made a little closer, to allow rounding.
 APART_MS = 1e-6
 _WIDTH_MS = 0.9 * APART_MS
 
 #: Segments drawn for each unit of `search_effort`, and for each end of the run that is tried.
-_SEGMENTS = 8
+_SEGMENTS = 5
 
-#: A spike that runs off is followed for this many tau_s. The engine drops it after 25, when its
-#: margin is 1e-11; so a margin under `_VANISHED` is as near to 0 as a simulation shows.
-_FOLLOWED, _VANISHED = 30, 1e-9
-
-#: The decades of input distance over which a behaviour must last, and those that are looked at.
-_DECADES, _LADDER = 3, 11
+#: A spike that runs off is followed for this many tau_s. The engines drop it after 25.
+_FOLLOWED = 30
 
 storable(Parting)
 
@@ -74,44 +63,39 @@ class Jump(NamedTuple):
 
     @property
     def ratio(self) -> float:
-        """A lower bound on the Lipschitz constant in the input times."""
+        """A lower bound on the Lipschitz constant in the input times, up to rounding."""
         return self.output_distance / self.input_distance if self.input_distance else 0.0
 
 
-def _judge(run: Run, closest: Segment) -> tuple[str, Parting | None]:
-    """Widen the closest pair about its middle, a decade at a time, and see how the outputs move."""
-    ladder = [closest.resized(run.resolution * 10**decade) for decade in range(_LADDER + 1)]
-    ends = run.ends(ladder[: _DECADES + 1])
-    gaps = [run.distance(*pair) for pair in ends]
-    # A slope loses a factor of 10 in each decade, and a square root one of 3.
-    if gaps[0] <= ROUNDING_MS or all(wide > 5 * near for near, wide in pairwise(gaps[:3])):
-        return SLOPE, None
-    first, second = replays(run.record(ladder[0].pair))
-    flatter = min(first, second, key=parting.least_margin)
-    if parting.least_margin(flatter) < _VANISHED:
-        ends += run.ends(ladder[_DECADES + 1 :])
-        steps = [max(map(run.distance, near, wide)) for near, wide in pairwise(ends)]
-        level = [near > max(wide / 2, ROUNDING_MS) for near, wide in pairwise(steps)]
-        if any(all(level[k : k + _DECADES]) for k in range(len(level) - _DECADES + 1)):
-            return UNBOUNDED, parting.running_off(flatter)
-    # In chaos the outputs stay apart too, but neither side tends to a limit.
-    elif max(max(map(run.distance, ends[0], wide)) for wide in ends[1:]) < gaps[0] / 100:
-        cause = parting.first_parting(first, second, math.sqrt(run.resolution * gaps[0]))
-        if cause and cause.event != parting.UNEXPLAINED:
-            return JUMP, cause
-    return UNDECIDED, None
+def measure(run: Run, pair: Stimulus, kind: str, cause: Parting | None) -> Jump:
+    """Measure a pair whose kind is known."""
+    segment = Segment.of_pair(pair)
+    left, right = map(least_margin, replays(run.record(pair)))
+    return Jump(pair, segment.width, run.gap(segment), kind, cause, (left, right), float(run.end))
 
 
-def _measured(run: Run, closest: Segment, kind: str, cause: Parting | None) -> Jump:
+def _widest(run: Run, closest: Segment) -> Segment:
     """Take the widest pair allowed, unless something else within it hides what was found."""
     widths = [closest.resized(_WIDTH_MS / 10**decade) for decade in range(0, 7, 2)] + [closest]
     gaps = [run.distance(*pair) for pair in run.ends(widths)]
-    chosen, gap = next(
-        one for one in zip(widths, gaps, strict=True) if kind == SLOPE or one[1] >= gaps[-1] / 2
-    )
-    left, right = map(parting.least_margin, replays(run.record(chosen.pair)))
-    apart = Segment.of_pair(chosen.pair).high
-    return Jump(chosen.pair, apart, gap, kind, cause, (left, right), float(run.end))
+    return next(one for one, gap in zip(widths, gaps, strict=True) if gap >= gaps[-1] / 2)
+
+
+def _aimed(run: Run, closest: Segment) -> Segment:
+    """Turn a pair on a slope the way that moves an output spike most."""
+    replay, found = run.replay(closest, closest.middle), closest.resized(_WIDTH_MS)
+    if not len(replay.outputs):
+        return found
+    _, channel, times = replay.trial.inputs
+    slopes = directions.gradient(replay, directions.steepest(replay, replay.outputs))
+    turned = Segment(channel, times, np.sign(slopes), 0, 0).resized(_WIDTH_MS)
+    # More than the derivatives explain would be a border, which has not been judged.
+    explained = 2 * _WIDTH_MS * np.abs(slopes).sum()
+    return turned if run.gap(found) < run.gap(turned) < explained else found
+
+
+def _reported(run: Run, closest: Segment, kind: str, cause: Parting | None) -> Jump:
+    return measure(run, (_aimed if kind == SLOPE else _widest)(run, closest).pair, kind, cause)
 
 
 def examine(study: Study, circuit: Circuit, pair: Stimulus, duration: Milliseconds) -> Jump:
@@ -129,42 +113,21 @@ def examine(study: Study, circuit: Circuit, pair: Stimulus, duration: Millisecon
     """
     run = Run(study, circuit, duration)
     (closest,) = close_in(run, [Segment.of_pair(pair)], 1)
-    return _measured(run, closest, *_judge(run, closest))
+    return _reported(run, closest, *kind_at(run, closest))
 
 
 def long_duration(study: Study, circuit: Circuit, length: int) -> Milliseconds:
-    """Return a run in which a spike that runs off is followed as far as the engine can."""
+    """Return a run in which a spike that runs off is followed as far as the engines can."""
     slowest = max(population.tau_s for population in circuit.populations)
     return Milliseconds(study.duration(length) + _FOLLOWED * slowest)
 
 
-def _random_input(
-    channels: int, length: int, interval: float, window: float, rng: np.random.Generator
-) -> Stimulus:
-    times = [token * interval + random_token(channels, window, rng) for token in range(length)]
-    return Stimulus(np.tile(np.arange(channels), length), np.concatenate(times))
-
-
-def _segment(start: Stimulus, interval: float, window: float, rng: np.random.Generator) -> Segment:
-    """Move one spike, some or all towards random places in their tokens' windows."""
-    times, count = start.time_ms, len(start.time_ms)
-    moved = rng.random(count) < rng.choice([0, 0.3, 1])
-    moved[rng.integers(count)] = True
-    target = times // interval * interval + window * rng.random(count)
-    return Segment.between(start.channel, times, np.where(moved, target, times))
-
-
-def _check(length: int, starts: Sequence[Stimulus], window: float, interval: float) -> None:
-    if length < 1:
-        raise InputError(f"length: got {length}. Give 1 or more tokens.")
-    if not 0 < window <= interval:
-        raise InputError(f"window: got {window:g} ms. Give more than 0, and at most {interval:g}.")
-    for start in starts:
-        if len(start.trials) != 1 or not len(start.time_ms):
-            raise InputError(
-                f"starts: one has {len(start.trials)} trials and {len(start.time_ms)} spikes. "
-                "Give each a single trial, with a spike to move."
-            )
+def _search(run: Run, end: float, segments: Iterable[Segment]) -> list[Jump]:
+    """Judge the steepest segments on the spikes up to `end`, and measure them on the whole run."""
+    early = replace(run, end=Milliseconds(end))
+    found = close_in(early, list(segments), math.ceil(run.study.settings.search_effort / 3))
+    judged = [(closest, *kind_at(early, closest)) for closest in found]
+    return [_reported(run, *one) for one in judged if end == run.end or one[1] != SLOPE]
 
 
 def find_jump(
@@ -193,37 +156,32 @@ def find_jump(
         Spikes move to within this many ms of their token's start. None is the whole interval.
     clipped
         Keep to `study.duration(length)`. Otherwise, if that run has no jump, the search goes on in
-        one of `long_duration`, where alone a slope can prove unbounded.
+        one of `long_duration`, where a spike can be seen to run off.
     floor
         Among pairs of the worst kind, prefer those whose margins are all at least this.
     """
     interval, effort = float(study.settings.interval), study.settings.search_effort
-    window = interval if window is None else window
-    _check(length, starts, window, interval)
+    tokens = Tokens(
+        circuit.inputs, length, interval, interval if window is None else window, starts
+    )
 
-    def search(run: Run, end: float) -> list[Jump]:
-        inputs = [
-            starts[k % len(starts)]
-            if starts
-            else _random_input(circuit.inputs, length, interval, window, rng)
-            for k in range(_SEGMENTS * effort)
-        ]
-        segments = [_segment(one, interval, window, rng) for one in inputs]
-        early = replace(run, end=Milliseconds(end))
-        closest = close_in(early, segments, math.ceil(effort / 3))
-        return [_measured(run, one, *_judge(early, one)) for one in closest]
+    def drawn() -> list[Segment]:
+        return [tokens.segment(rng) for _ in range(_SEGMENTS * effort)]
 
     def rank(one: Jump) -> tuple[int, bool, float]:
         return KINDS.index(one.kind), min(one.margins) >= floor, one.output_distance
 
-    # A jump before an earlier end is a jump of the whole run. There, chaos and spikes that run off
-    # have had less time to grow, and do not draw the search away from it.
+    # A jump before an earlier end is a jump of the whole run. By then, chaos and spikes that run
+    # off have had less time to grow, and do not draw the search away from it.
     run = Run(study, circuit, study.duration(length))
-    ends = {min(tokens * interval, run.end) for tokens in (3, length + 1, math.inf)}
-    best = max((one for end in sorted(ends) for one in search(run, end)), key=rank)
-    if not clipped and best.kind != JUMP:
+    ends = {min(count * interval, run.end) for count in (3, length + 1, math.inf)}
+    best = max((one for end in sorted(ends) for one in _search(run, end, drawn())), key=rank)
+    if best.kind != JUMP:
+        steps = (step for _ in range(effort) for step in tokens.walk(run, rng))
+        best = max(best, *_search(run, run.end, steps), key=rank)
+    if best.kind != JUMP and not clipped:
         run = Run(study, circuit, long_duration(study, circuit, length))
         with suppress(EngineError):  # a loop's firing may get out of hand in the longer run
-            worse = [one for one in search(run, run.end) if rank(one)[0] > rank(best)[0]]
+            worse = [one for one in _search(run, run.end, drawn()) if rank(one)[0] > rank(best)[0]]
             best = max([best, *worse], key=rank)
     return best

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from spikelemma.analysis.measures.comparison import clipped_distance, output_spikes
-from spikelemma.analysis.measures.replay import Array, Indices
+from spikelemma.analysis.measures.replay import Array, Indices, Replay, replays
 from spikelemma.circuits import Circuit, InputError, Recording, Stimulus
 from spikelemma.circuits.inputs.stimulus import rows_of
 from spikelemma.circuits.recording import Events
 from spikelemma.circuits.units import Milliseconds
+from spikelemma.protocols.harness.search.directions import EDGE_MS
 from spikelemma.protocols.harness.work.study import Study
 
 #: Outputs this close have met. Spike times of small margin carry about a hundredth of it as error.
@@ -53,6 +54,11 @@ class Segment(NamedTuple):
         return cls.between(pair.channel[sides[0]], *(pair.time_ms[side] for side in sides))
 
     @property
+    def width(self) -> float:
+        """The distance between the two ends."""
+        return self.high - self.low
+
+    @property
     def middle(self) -> float:
         """The value of s halfway along."""
         return (self.low + self.high) / 2
@@ -69,6 +75,14 @@ class Segment(NamedTuple):
     def resized(self, width: float) -> "Segment":
         """Return the segment of this width about the same middle."""
         return self._replace(low=self.middle - width / 2, high=self.middle + width / 2)
+
+    def extended(self, interval: float) -> "Segment":
+        """Return as much of this line as keeps every spike within its token's interval."""
+        moving = self.direction != 0
+        first = self.at(self.middle) // interval * interval
+        edges = np.array([first, first + interval]) - self.origin
+        low, high = np.sort(edges[:, moving] / self.direction[moving], axis=0)
+        return self._replace(low=low.max() + EDGE_MS, high=high.min() - EDGE_MS)
 
 
 def _trials(points: Sequence[tuple[Segment, float]]) -> Stimulus:
@@ -98,6 +112,10 @@ class Run:
         """Simulate every trial of a stimulus."""
         return self.study.exact.simulate([(self.circuit, stimulus)], self.end)[0]
 
+    def replay(self, segment: Segment, s: float) -> Replay:
+        """Replay the trial at one point of a segment."""
+        return next(replays(self.record(_trials([(segment, s)]))))
+
     def outputs(self, points: Sequence[tuple[Segment, float]]) -> list[Events]:
         """Return the output spikes at points of segments."""
         spikes = output_spikes(self.record(_trials(points)))
@@ -112,16 +130,16 @@ class Run:
         """Compare each output neuron's n-th spikes, a missing one standing at the end."""
         return clipped_distance(first, second, self.end)
 
+    def gap(self, segment: Segment) -> float:
+        """Return the distance between the outputs at a segment's two ends."""
+        return self.distance(*self.ends([segment])[0])
+
 
 class _Bracket(NamedTuple):
     segment: Segment
     left: Events
     right: Events
     distance: float
-
-    @property
-    def width(self) -> float:
-        return self.segment.high - self.segment.low
 
 
 def _steeper_half(run: Run, bracket: _Bracket, middle: Events) -> _Bracket:
@@ -143,7 +161,7 @@ def close_in(run: Run, segments: Sequence[Segment], keep: int) -> list[Segment]:
             unfinished = [
                 k
                 for k, one in enumerate(brackets)
-                if one.distance > ROUNDING_MS and one.width > run.resolution
+                if one.distance > ROUNDING_MS and one.segment.width > run.resolution
             ]
             if not unfinished:
                 return [one.segment for one in _steepest(brackets, keep)]
@@ -154,4 +172,4 @@ def close_in(run: Run, segments: Sequence[Segment], keep: int) -> list[Segment]:
 
 
 def _steepest(brackets: list[_Bracket], count: int) -> list[_Bracket]:
-    return sorted(brackets, key=lambda one: -one.distance / (one.width or 1))[:count]
+    return sorted(brackets, key=lambda one: -one.distance / (one.segment.width or 1))[:count]
