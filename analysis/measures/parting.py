@@ -1,4 +1,8 @@
-"""Where two trials with nearly the same input first part, and which event parts them."""
+"""Where two trials with nearly the same input first part, and which event parts them.
+
+A cap and the end of a refractory period are not among the events. A cap only cuts a train short,
+and V leaves a refractory period from 0, so neither can be where two trials first part.
+"""
 
 import math
 from typing import NamedTuple
@@ -11,7 +15,7 @@ from spikelemma.circuits.description.wiring import CURRENT, KINDS, Wiring
 from spikelemma.circuits.units import TIE_MS
 
 CONTEST, BIN_EDGE, PERIODIC_RESET = "WTA contest", "bin edge", "periodic reset"
-INHIBITION, GAIN_CONTROL, REFRACTORY_END = "inhibition", "gain control", "refractory end"
+INHIBITION, GAIN_CONTROL = "inhibition", "gain control"
 GRAZE, RUN_OFF, UNEXPLAINED = "graze", "run-off", "unexplained"
 
 #: What each event means, as a clause about the neuron at which the trials part.
@@ -21,7 +25,6 @@ MEANINGS = {
     PERIODIC_RESET: "reaches its threshold just as the layer is reset",
     INHIBITION: "reaches its threshold just as an inhibitory spike arrives",
     GAIN_CONTROL: "reaches its threshold just as a spike changes the layer's divisor",
-    REFRACTORY_END: "reaches its threshold just as a neighbour's refractory period ends",
     GRAZE: "touches its threshold with no margin, and turns back",
     RUN_OFF: "creeps up to its threshold, so that its spike runs off to infinity",
     UNEXPLAINED: "fires at different times, with no event to account for it",
@@ -43,7 +46,10 @@ class Parting(NamedTuple):
 
 
 class _Crossings(NamedTuple):
-    """A trial's spikes, and its WTA losers' resets, by unit and then by time."""
+    """A trial's spikes, and its WTA losers' resets, by unit and then by time.
+
+    A loser's margin is not known, and is NaN.
+    """
 
     unit: Indices
     time: Array
@@ -54,7 +60,7 @@ class _Crossings(NamedTuple):
 def _crossings(replay: Replay) -> _Crossings:
     spikes, resets = replay.trial.fired, replay.trial.resets
     unit, time = np.r_[spikes.unit, resets.unit], np.r_[spikes.time_ms, resets.time_ms]
-    margin = np.r_[np.abs(replay.margin), np.zeros(len(resets.unit))]  # a loser's is not known
+    margin = np.r_[np.abs(replay.margin), np.full(len(resets.unit), np.nan)]
     order = np.lexsort((time, unit))
     return _Crossings(unit[order], time[order], order < len(spikes.unit), margin[order])
 
@@ -105,17 +111,17 @@ def _event(replay: Replay, both: _Crossings, row: int, tolerance: float) -> str:
     arrivals, inhibits = _arrivals(replay, unit)
     if near(arrivals[inhibits]):
         return INHIBITION
+    # Near a smooth peak the margin is the square root of the distance from it.
+    can_turn = group["leak"] or group["epsilon"] or group["pv_rate"] or group["sst_rate"]
+    if can_turn and both.margin[row] <= math.sqrt(tolerance):
+        return GRAZE
     if group["winners"] and near(both.time[neighbours]):
         return CONTEST
     if group["epsilon"]:
-        if group["refractory"] and near(both.time[neighbours & both.fired] + group["refractory"]):
-            return REFRACTORY_END
         layer = range(group["start"], group["start"] + group["size"])
         if near(both.time[neighbours]) or any(near(_arrivals(replay, k)[0]) for k in layer):
             return GAIN_CONTROL
-    # Near a smooth peak the margin is the square root of the distance from it.
-    can_turn = group["leak"] or group["epsilon"] or group["pv_rate"] or group["sst_rate"]
-    return GRAZE if can_turn and both.margin[row] <= math.sqrt(tolerance) else UNEXPLAINED
+    return GRAZE if can_turn and not both.fired[row] else UNEXPLAINED
 
 
 def _at(wiring: Wiring, event: str, unit: int, time: float) -> Parting:

@@ -39,7 +39,7 @@ def _step(way: Array, rng: np.random.Generator) -> Array:
     """
     step = way * (rng.random(len(way)) < rng.choice([0.1, 0.4, 1.0]))
     step = step if step.any() else way
-    return np.sign(step) * (np.abs(step) / np.abs(step).max()) ** rng.choice(POW)
+    return np.sign(step) * (np.abs(step) / np.abs(step).max(initial=0)) ** rng.choice(POW)
 
 
 POW = [0, 0.5, 1]

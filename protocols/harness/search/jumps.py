@@ -122,10 +122,10 @@ def long_duration(study: Study, circuit: Circuit, length: int) -> Milliseconds:
     return Milliseconds(study.duration(length) + _FOLLOWED * slowest)
 
 
-def _search(run: Run, end: float, segments: Iterable[Segment]) -> list[Jump]:
+def _search(run: Run, end: float, segments: Iterable[Segment], keep: int) -> list[Jump]:
     """Judge the steepest segments on the spikes up to `end`, and measure them on the whole run."""
     early = replace(run, end=Milliseconds(end))
-    found = close_in(early, list(segments), math.ceil(run.study.settings.search_effort / 3))
+    found = close_in(early, list(segments), keep)
     judged = [(closest, *kind_at(early, closest)) for closest in found]
     return [_reported(run, *one) for one in judged if end == run.end or one[1] != SLOPE]
 
@@ -158,12 +158,14 @@ def find_jump(
         Keep to `study.duration(length)`. Otherwise, if that run has no jump, the search goes on in
         one of `long_duration`, where a spike can be seen to run off.
     floor
-        Among pairs of the worst kind, prefer those whose margins are all at least this.
+        Among pairs of the worst kind, prefer those whose margins are all at least this. If no jump
+        has them, many more segments are followed to the end, which takes as long again.
     """
     interval, effort = float(study.settings.interval), study.settings.search_effort
     tokens = Tokens(
         circuit.inputs, length, interval, interval if window is None else window, starts
     )
+    keep = math.ceil(effort / 3)
 
     def drawn() -> list[Segment]:
         return [tokens.segment(rng) for _ in range(_SEGMENTS * effort)]
@@ -175,13 +177,17 @@ def find_jump(
     # off have had less time to grow, and do not draw the search away from it.
     run = Run(study, circuit, study.duration(length))
     ends = {min(count * interval, run.end) for count in (3, length + 1, math.inf)}
-    best = max((one for end in sorted(ends) for one in _search(run, end, drawn())), key=rank)
+    best = max((one for end in sorted(ends) for one in _search(run, end, drawn(), keep)), key=rank)
     if best.kind != JUMP:
         steps = (step for _ in range(effort) for step in tokens.walk(run, rng))
-        best = max(best, *_search(run, run.end, steps), key=rank)
+        best = max(best, *_search(run, run.end, steps, keep), key=rank)
+    if best.kind == JUMP and min(best.margins) < floor:  # grazes crowd out the smaller jumps
+        best = max(best, *_search(run, run.end, drawn(), 3 * effort), key=rank)
     if best.kind != JUMP and not clipped:
         run = Run(study, circuit, long_duration(study, circuit, length))
         with suppress(EngineError):  # a loop's firing may get out of hand in the longer run
-            worse = [one for one in _search(run, run.end, drawn()) if rank(one)[0] > rank(best)[0]]
+            worse = [
+                one for one in _search(run, run.end, drawn(), keep) if rank(one)[0] > rank(best)[0]
+            ]
             best = max([best, *worse], key=rank)
     return best

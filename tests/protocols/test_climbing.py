@@ -1,0 +1,82 @@
+"""Second derivatives against closed forms and finite differences, and the climb along them."""
+
+import math
+
+import numpy as np
+import pytest
+
+from cases import neuron, random_case, tokens
+from spikelemma.analysis.measures.sensitivity import norms
+from spikelemma.circuits import Stimulus
+from spikelemma.protocols.harness.search import directions
+from spikelemma.protocols.harness.search.climbing import climb
+from spikelemma.protocols.harness.searches.search import Found
+from spikelemma.protocols.harness.searches.strain import sensitivity_score
+from spikelemma.protocols.harness.work.settings import settings_for
+from spikelemma.protocols.harness.work.study import Study
+
+STUDY = Study(settings_for("quick", {}), engine="exact")
+SCORE = sensitivity_score(STUDY)
+
+
+def replay(circuit, channels, times):
+    return directions.replay_of(STUDY, (circuit, Stimulus(channels, times)), STUDY.duration(4))
+
+
+def differences(measure, circuit, stimulus, step=1e-5):
+    def at(shift):
+        return measure(replay(circuit, stimulus.channel, stimulus.time_ms + shift))
+
+    return [(at(h) - at(-h)) / (2 * step) for h in step * np.eye(len(stimulus.time_ms))]
+
+
+@pytest.mark.parametrize("lag", [0.0, 1.0])  # tied inputs change places when they are moved
+def test_the_gradient_of_l1_times_in_closed_form(lag):
+    # Weights 2 and -1/2 give l1_times = (4 + u) / (4 - u), with u = exp(lag / tau_s).
+    u, trial = math.exp(lag / 5), replay(neuron(2.0, -0.5), [0, 1], [1, 1 + lag])
+    slope = 8 * u / 5 / (4 - u) ** 2
+    assert directions.steeper(STUDY, trial, 0) == pytest.approx([-slope, slope], rel=1e-4)
+
+
+@pytest.mark.parametrize("mechanism", ["refractory", "leak", "gain", "pv"])
+def test_the_gradient_of_l1_times_against_differences(mechanism):
+    circuit, stimulus = random_case(0, mechanism, length=2)
+    trial = replay(circuit, stimulus.channel, stimulus.time_ms)
+    spike = directions.steepest(trial, trial.outputs)
+    expected = differences(lambda one: norms(one, np.array([spike])).l1_times[0], circuit, stimulus)
+    atol = 1e-2 * np.abs(expected).max()  # `steeper` steps to one side only
+    np.testing.assert_allclose(directions.steeper(STUDY, trial, spike), expected, atol=atol)
+
+
+def test_flatter_is_the_gradient_of_tau_s_over_the_margin():
+    circuit, stimulus = neuron(1.0, 1.0, tau_m="20 ms"), Stimulus([0, 1], [1, 7])
+    trial = replay(circuit, stimulus.channel, stimulus.time_ms)
+    delay, way = directions.flatter(STUDY, trial, trial.outputs)
+    assert delay == pytest.approx(5 / trial.margin[0], rel=1e-5)
+    expected = differences(lambda one: 5 / one.margin[0], circuit, stimulus)
+    assert way == pytest.approx(expected, rel=1e-4)
+
+
+def test_it_climbs_to_a_known_summit():
+    # Inhibition must arrive before the spike, at a lag of 5 ln 2. There l1_times is 3.
+    start = Found(-math.inf, (neuron(2.0, -0.5), Stimulus([0, 1], [4, 1])), 1)
+    top = climb(start, SCORE, STUDY, np.random.default_rng(0))
+    assert 2.99 < top.score <= 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_keeps_the_tokens_and_the_floor(seed):
+    circuit, stimulus = neuron(0.9, 0.8, refractory="4 ms"), tokens(seed, 2, 4)
+    top = climb(Found(0, (circuit, stimulus), 4), SCORE, STUDY, np.random.default_rng(seed))
+    assert top.score == SCORE([top.case], 4)[0] > 3 * max(SCORE([(circuit, stimulus)], 4)[0], 1)
+    _, moved = top.case
+    assert np.bincount(2 * (moved.time_ms // 10).astype(int) + moved.channel).tolist() == [1] * 8
+    trial = replay(circuit, moved.channel, moved.time_ms)
+    firm = np.minimum.accumulate(trial.margin) >= STUDY.settings.margin_floor
+    assert top.score in norms(trial, trial.outputs[firm]).l1_times
+
+
+@pytest.mark.parametrize("stimulus", [Stimulus([0], [1.0]), Stimulus([], [])])
+def test_a_silent_case_stays_as_it_is(stimulus):
+    start = Found(-math.inf, (neuron(0.1), stimulus), 1)
+    assert climb(start, SCORE, STUDY, np.random.default_rng(0)) == start
