@@ -148,8 +148,8 @@ def first_parting(first: Replay, second: Replay, tolerance_ms: float) -> Parting
     """
     wiring, sides = first.wiring, (_crossings(first), _crossings(second))
     both = _Crossings._make(map(np.concatenate, zip(*sides, strict=True)))
-    matches = _counterparts(*sides), _counterparts(*sides[::-1])
-    time, fired = map(np.concatenate, zip(*matches, strict=True))
+    forth, back = _counterparts(*sides), _counterparts(*sides[::-1])
+    time, fired = np.r_[forth[0], back[0]], np.r_[forth[1], back[1]]
     apart = np.minimum(time, first.recording.duration) - both.time > tolerance_ms
     period = wiring.groups["bin"][wiring.group_of[both.unit]]
     period = np.where(period > 0, period, math.inf)

@@ -37,9 +37,9 @@ def search(circuit, length, seed=0, **options):
     return find_jump(STUDY, circuit, length, np.random.default_rng(seed), **options)
 
 
-def stack(seed, low=0.0, **keys):
+def stack(seed, low=0.0, high=0.9, **keys):
     rng = np.random.default_rng(seed)
-    layers = [{"size": 4, "weights": rng.uniform(low, 0.9, (4, 4))} for _ in range(2)]
+    layers = [{"size": 4, "weights": rng.uniform(low, high, (4, 4))} for _ in range(2)]
     return Circuit.stack(4, layers, **keys)
 
 
@@ -74,7 +74,7 @@ def assert_found(circuit, found, kind):
     ("keys", "events"),
     [
         ({"wta": {"winners": 2, "bin": "10 ms"}}, {"WTA contest", "bin edge"}),
-        ({"low": -0.3}, {"inhibition"}),
+        ({"low": -0.8, "high": 1.6}, {"inhibition"}),
     ],
 )
 def test_random_wta_and_signed_circuits_jump(seed, keys, events):
@@ -147,8 +147,8 @@ def test_inhibition_meets_a_crossing(seed):
 
 
 def test_the_floor_prefers_a_jump_with_margins_to_a_larger_graze():
-    circuit = neuron(1.5, -0.2, 0.9, tau_m="30 ms")
-    largest, firm = search(circuit, 2), search(circuit, 2, floor=0.01)
+    circuit = stack(0, low=-0.4, tau_m="30 ms")
+    largest, firm = search(circuit, 3), search(circuit, 3, floor=0.01)
     assert min(largest.margins) < 0.01 <= min(firm.margins)
     assert firm.kind == "jump"
 

@@ -39,11 +39,7 @@ def _step(way: Array, rng: np.random.Generator) -> Array:
     """
     step = way * (rng.random(len(way)) < rng.choice([0.1, 0.4, 1.0]))
     step = step if step.any() else way
-    return np.sign(step) * (np.abs(step) / np.abs(step).max(initial=0)) ** rng.choice(POW)
-
-
-POW = [0, 0.5, 1]
-MIX = [3]
+    return np.sign(step) * (np.abs(step) / np.abs(step).max(initial=0)) ** rng.choice([0, 0.5, 1])
 
 
 def climb(
@@ -52,7 +48,7 @@ def climb(
     """Raise a score that grows with `l1_times`, by line searches along that norm's gradient.
 
     The score decides which step is taken, and so enforces the margin floor. Every spike stays in
-    its token's interval. A third of the steps are random, since no derivative sees past a border.
+    its token's interval. Every fourth step is random, since no derivative sees past a border.
     A round takes at most `search_effort` simulations, or 3 if that is less.
     """
     interval = float(study.settings.interval)
@@ -64,7 +60,7 @@ def climb(
         way = _uphill(study, best) if way is None else way
         times = stimulus.time_ms
         free = way * (directions.in_windows(times, np.sign(way), interval, interval) != times)
-        blind = (np.arange(count) % MIX[0] == MIX[0] - 1) | ~free.any()
+        blind = (np.arange(count) % 4 == 3) | ~free.any()
         local = np.minimum(scale * 10 ** rng.uniform(-1, 0.7, count), 1)
         sizes = np.where(blind, 10 ** rng.uniform(-2, -0.3, count), local)
         cases = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from spikelemma.protocols.harness.search import directions
 from spikelemma.protocols.harness.search.segments import Run, Segment
 from spikelemma.protocols.harness.searches.search import random_token
 
-#: The steps of one walk.
+#: The most steps of one walk.
 _STEPS = 8
 
 
@@ -44,7 +45,7 @@ class Tokens:
 
     def _start(self, rng: np.random.Generator) -> Stimulus:
         if self.starts:
-            return self.starts[rng.integers(len(self.starts))]
+            return self.starts[int(rng.integers(len(self.starts)))]
         times = [
             token * self.interval + random_token(self.channels, self.window, rng)
             for token in range(self.length)
@@ -60,7 +61,11 @@ class Tokens:
         target = times // self.interval * self.interval + self.window * rng.random(count)
         return Segment.between(start.channel, times, np.where(moved, target, times))
 
-    def walk(self, run: Run, rng: np.random.Generator) -> Iterator[Segment]:
+    def walks(self, run: Run, steps: int, rng: np.random.Generator) -> Iterator[Segment]:
+        """Take this many steps in all, in walks that shrink margins."""
+        return islice(chain.from_iterable(self._walk(run, rng) for _ in range(steps)), steps)
+
+    def _walk(self, run: Run, rng: np.random.Generator) -> Iterator[Segment]:
         """Step from a random input the way that shrinks margins, and shorten a step that fails.
 
         Chance seldom hits the corner in which a spike grazes. A step that passes the graze fails,
@@ -73,9 +78,9 @@ class Tokens:
             delay, way = directions.flatter(run.study, replay, replay.outputs)
             if delay > record:
                 record, inputs, signs = delay, replay.trial.inputs, np.sign(way)
-            elif record:
+            elif delay < record:
                 stride /= 2
-            else:
+            else:  # silent, or in a corner that no step leaves
                 return
             times = inputs.time_ms
             target = directions.in_windows(times, stride * signs, self.interval, self.window)

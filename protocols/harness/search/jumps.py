@@ -27,6 +27,12 @@ _WIDTH_MS = 0.9 * APART_MS
 #: Segments drawn for each unit of `search_effort`, and for each end of the run that is tried.
 _SEGMENTS = 5
 
+#: Steps along the derivatives for each unit of `search_effort`.
+_STEPS = 14
+
+#: Past this ratio the search tries harder. It has no say in what kind a pair is.
+_STEEP = 100
+
 #: A spike that runs off is followed for this many tau_s. The engines drop it after 25.
 _FOLLOWED = 30
 
@@ -162,9 +168,8 @@ def find_jump(
         has them, many more segments are followed to the end, which takes as long again.
     """
     interval, effort = float(study.settings.interval), study.settings.search_effort
-    tokens = Tokens(
-        circuit.inputs, length, interval, interval if window is None else window, starts
-    )
+    window = interval if window is None else window
+    tokens = Tokens(circuit.inputs, length, interval, window, starts)
     keep = math.ceil(effort / 3)
 
     def drawn() -> list[Segment]:
@@ -176,18 +181,19 @@ def find_jump(
     # A jump before an earlier end is a jump of the whole run. By then, chaos and spikes that run
     # off have had less time to grow, and do not draw the search away from it.
     run = Run(study, circuit, study.duration(length))
-    ends = {min(count * interval, run.end) for count in (3, length + 1, math.inf)}
-    best = max((one for end in sorted(ends) for one in _search(run, end, drawn(), keep)), key=rank)
+    ends = sorted({min(count * interval, run.end) for count in (3, length + 1, math.inf)})
+    best = max((one for end in ends for one in _search(run, end, drawn(), keep)), key=rank)
     if best.kind != JUMP:
-        steps = (step for _ in range(effort) for step in tokens.walk(run, rng))
+        steps = tokens.walks(run, _STEPS * effort, rng)
         best = max(best, *_search(run, run.end, steps, keep), key=rank)
-    if best.kind == JUMP and min(best.margins) < floor:  # grazes crowd out the smaller jumps
-        best = max(best, *_search(run, run.end, drawn(), 3 * effort), key=rank)
+    # Steep slopes crowd out small jumps, and so do grazes. Then give up fewer segments.
+    crowded = min(best.margins) < floor if best.kind == JUMP else best.ratio > _STEEP
+    if crowded:
+        wider = (one for end in ends[:2] for one in _search(run, end, drawn(), 2 * effort))
+        best = max([best, *wider], key=rank)
     if best.kind != JUMP and not clipped:
         run = Run(study, circuit, long_duration(study, circuit, length))
         with suppress(EngineError):  # a loop's firing may get out of hand in the longer run
-            worse = [
-                one for one in _search(run, run.end, drawn(), keep) if rank(one)[0] > rank(best)[0]
-            ]
-            best = max([best, *worse], key=rank)
+            later = max(_search(run, run.end, drawn(), keep), key=rank)
+            best = max(best, later, key=lambda one: KINDS.index(one.kind))
     return best

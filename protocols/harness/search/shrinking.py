@@ -40,7 +40,7 @@ def _size(case: Case) -> tuple[int, ...]:
         sum(population.size for population in circuit.populations),
         circuit.inputs,
         len(stimulus.time_ms),
-        np.count_nonzero(weights),
+        int(np.count_nonzero(weights)),
         len(circuit.projections),
         len(edits.differing(stimulus)),
         _digits(weights) + _digits(stimulus.time_ms),
