@@ -10,11 +10,13 @@ if TYPE_CHECKING:
 
 # ruff: noqa: F405
 __all__ = [
-    "Claim", "Figure", "Finding", "Protocol", "Settings", "Study", "Sweep", "Table", "Value",
-    "Variants", "assumptions", "at_least", "at_most", "find_worst_case", "first_layer",
-    "first_neuron", "first_of_each", "first_variant", "fit_function", "grows_as", "inputs",
-    "jacobians", "panels", "premises", "repeated", "run", "run_script", "searches", "select",
-    "sensitivity_against_reach", "solve_system", "summaries", "sweep", "treated", "write_report",
+    "COUNTEREXAMPLES", "Claim", "Counterexample", "Figure", "Finding", "Protocol", "Settings",
+    "Study", "Sweep", "Table", "Value", "Variants", "assumptions", "at_least", "at_most",
+    "away_from_zero", "corrections", "everywhere", "find_worst_case", "first_layer", "first_neuron",
+    "first_of_each", "first_variant", "fit_function", "grows_as", "inputs", "jacobians",
+    "many_seeds", "panels", "premises", "repeated", "run", "run_script", "searches", "select",
+    "sensitivity_against_reach", "solve_system", "summaries", "sweep", "treated",
+    "up_to_a_constant", "write_report",
 ]  # fmt: skip
 
 

@@ -1,7 +1,16 @@
 """Where each public name lives."""
 
 # ruff: noqa: F401
-from spikelemma.analysis.inference.verdicts import Finding, at_least, at_most, grows_as
+from spikelemma.analysis.inference.verdicts import (
+    Finding,
+    at_least,
+    at_most,
+    away_from_zero,
+    everywhere,
+    grows_as,
+    up_to_a_constant,
+)
+from spikelemma.circuits.counterexamples import COUNTEREXAMPLES, Counterexample
 from spikelemma.circuits.description.value import Value
 from spikelemma.learning.rate_networks import fit_function, solve_system
 from spikelemma.protocols.harness.claims import premises
@@ -18,7 +27,8 @@ from spikelemma.protocols.harness.reporting.results import Figure, Table
 from spikelemma.protocols.harness.search import searches
 from spikelemma.protocols.harness.sweeps import assumptions, inputs
 from spikelemma.protocols.harness.sweeps.conditions import Variants, first_of_each, first_variant
-from spikelemma.protocols.harness.sweeps.cuts import first_layer, first_neuron
+from spikelemma.protocols.harness.sweeps.further import first_layer, first_neuron, many_seeds
 from spikelemma.protocols.harness.sweeps.sweep import Sweep, repeated, select, treated
+from spikelemma.protocols.parts import corrections
 from spikelemma.protocols.parts.lemma_3_2 import jacobians
 from spikelemma.protocols.parts.lemma_3_4.reach import sensitivity_against_reach

@@ -11,11 +11,15 @@ import numpy as np
 import pandas as pd
 
 from spikelemma.protocols import (
+    COUNTEREXAMPLES,
     Claim,
     Protocol,
     Settings,
+    Study,
     Sweep,
     Variants,
+    corrections,
+    everywhere,
     first_variant,
     grows_as,
     inputs,
@@ -25,6 +29,7 @@ from spikelemma.protocols import (
     searches,
     summaries,
     treated,
+    up_to_a_constant,
 )
 
 
@@ -47,22 +52,33 @@ def causal_sets(swept: Sweep) -> pd.DataFrame:
 
 
 def lipschitz(swept: Sweep) -> pd.DataFrame:
-    """The local constant in times and weights together, against L^S."""
-    return treated(swept.runs).rename(columns={"l1_total": "measured"})
+    """The local constant, or a close pair's ratio, against L^S. Spike times are not clipped."""
+    return searches.with_pairs(treated(swept.runs))
 
 
-COUNT = "most spikes of a neuron within T"
+COUNT, with_jumps = "most spikes of a neuron within T", searches.with_jumps()
 claims = [
     Claim("3.1-count", "k_max <= floor(T / tau_ref) within T = S Delta_t",
-          COUNT, counts, search="any margin"),
+          COUNT, counts, search="any margin", note="The order O(S) survives.",
+          origin="paper", source="Lemma 3.1", case=COUNTEREXAMPLES["3.1-count"]),
     Claim("3.1-count-corrected", "k_max <= ceil(T / tau_ref) within T",
-          COUNT, partial(counts, corrected=True), search="any margin"),
-    Claim("3.1-causal-growth", "Causal sets still grow in proportion to S",
-          "exponent in S of the largest causal set", causal_sets, grows_as(1),
-          premises=[*premises.positive_feed_forward, premises.no_cap]),
-    Claim("3.1-lipschitz", "L_S <= L^S with a refractory period",
-          "l1_times + l1_weights", lipschitz, search="above floor",
-          premises=premises.positive_feed_forward),
+          COUNT, partial(counts, corrected=True), search="any margin",
+          source="Lemma 3.1", proof="consistent"),
+    Claim("3.1-causal-growth", "Causal sets grow at most in proportion to S",
+          "exponent in S of the largest causal set", causal_sets, grows_as(1, or_slower=True),
+          premises=[*premises.positive_feed_forward, premises.no_cap],
+          origin="paper", source="Lemma 3.1, proof"),
+    Claim("3.1-lipschitz", "With a refractory period, spike times have a global L_S = O(L^S)",
+          "l1_times + l1_weights, or a pair's ratio", lipschitz, everywhere(up_to_a_constant),
+          search="above floor", on=with_jumps, premises=premises.positive_feed_forward,
+          origin="paper", source="Lemma 3.1", case=COUNTEREXAMPLES["3.1-lipschitz"]),
+    Claim("3.1-lipschitz-window", "L_S = O(L^S) for the spikes within T = S Delta_t",
+          "factor on l1_times for each token", corrections.refractory_growth, on=Study,
+          origin="paper", source="Lemma 3.1", proof="violated",
+          case=COUNTEREXAMPLES["3.1-lipschitz-window"]),
+    Claim("3.1-lipschitz-corrected", "With times clipped at S Delta_t, a global L_S <= c^S exists",
+          "distance between two outputs (ms)", corrections.refractory_bound, on=Study,
+          note=corrections.unmet, source="Lemma 3.1", proof="consistent"),
 ]  # fmt: skip
 
 excess = panels.excess(
@@ -82,6 +98,7 @@ protocol = Protocol(
     outputs=[
         summaries.overview(first_variant, "refractory"),
         summaries.standard,
+        lambda swept: summaries.pairs(swept.then(with_jumps)),
         panels.figure(
             panels.activity(), excess, panels.causal_sets, panels.lipschitz, panels.amplifier
         ),

@@ -8,6 +8,7 @@ if __name__ == "__main__":  # before the slow imports, so that Ctrl-C is caught 
 import pandas as pd
 
 from spikelemma.protocols import (
+    COUNTEREXAMPLES,
     Claim,
     Finding,
     Protocol,
@@ -15,15 +16,18 @@ from spikelemma.protocols import (
     Sweep,
     Variants,
     at_most,
+    everywhere,
     first_layer,
     first_variant,
     grows_as,
     jacobians,
+    many_seeds,
     panels,
     premises,
-    repeated,
     searches,
     summaries,
+    treated,
+    up_to_a_constant,
 )
 
 
@@ -33,12 +37,13 @@ def gains(settings: Settings) -> Variants:
 
 def recorded_norms(swept: Sweep) -> pd.DataFrame:
     """The Jacobian's largest 2-norm and max norm at the potentials of four tokens."""
-    return swept.runs
+    return swept.runs.assign(premises_held=swept.runs["supremum"] <= jacobians.G_MAX)
 
 
-def scaling(swept: Sweep) -> pd.DataFrame:
-    """Each Lipschitz constant over the control's on the same input, where G <= 2."""
-    return repeated(swept.ratios_to_control())
+def times_g(swept: Sweep) -> pd.DataFrame:
+    """The local constant, or a close pair's ratio, against (G L)^S with the run's own margin."""
+    runs = treated(swept.runs.assign(G=jacobians.gain(swept)))
+    return searches.with_pairs(runs.eval("log10_bound = log10_bound + S * log10(G)"))
 
 
 def at_most_if_control_is_exact(rows: pd.DataFrame, conditions: int) -> Finding:
@@ -52,16 +57,28 @@ def at_most_if_control_is_exact(rows: pd.DataFrame, conditions: int) -> Finding:
 
 
 small_gain = premises.Premise("G <= 2", lambda swept: jacobians.gain(swept) <= jacobians.G_MAX)
-assumed = [*premises.positive_feed_forward, small_gain]
+assumed, with_jumps = [*premises.positive_feed_forward, small_gain], searches.with_jumps()
+LOCAL = "l1_times + l1_weights"
 claims = [
     Claim("3.2-jacobian", "The normalisation's Jacobian has norm <= 2",
-          "largest norm on the recorded potentials", recorded_norms,
-          on=jacobians.recorded, note=jacobians.where_it_holds),
-    Claim("3.2-layer", "L with gain control <= G times L without",
+          "largest norm on the recorded potentials", recorded_norms, on=jacobians.recorded,
+          note=jacobians.where_it_holds, origin="premise", source="Lemma 3.2"),
+    Claim("3.2-layer", "Inside a piece, a normalised layer's constant is at most G L",
+          f"{LOCAL} of the first layer, one token", times_g, on=first_layer, premises=assumed,
+          origin="paper", source="Lemma 3.2"),
+    Claim("3.2-scaling", "Inside pieces, L_S = O((G L)^S) with gain control",
+          LOCAL, times_g, up_to_a_constant, premises=assumed,
+          note="Across pieces, see 3.2-lipschitz.", origin="paper", source="Lemma 3.2"),
+    Claim("3.2-lipschitz", "If the normalised potential meets the threshold, a global L_S exists",
+          f"{LOCAL}, or a pair's ratio", times_g, everywhere(up_to_a_constant), on=with_jumps,
+          premises=assumed, source="Lemma 3.2", case=COUNTEREXAMPLES["3.2-lipschitz"],
+          note="The lemma does not say how a normalised layer fires, so this reading is ours."),
+    Claim("3.2-layer-ratio", "The measured L with gain control is at most G times that without",
           "l1_times of the first layer, one token", jacobians.against_control,
-          at_most_if_control_is_exact, on=first_layer, premises=assumed),
-    Claim("3.2-scaling", "Gain control changes constants, not the growth with S",
-          "exponent in S of L over the control's L", scaling, grows_as(0), premises=assumed),
+          at_most_if_control_is_exact, on=first_layer, premises=assumed, source="Lemma 3.2"),
+    Claim("3.2-growth", "Gain control leaves the measured growth of L with S as it is",
+          "exponent in S of L over the control's L", Sweep.ratios_to_control, grows_as(0),
+          on=many_seeds(), premises=assumed, source="Lemma 3.2"),
 ]  # fmt: skip
 
 protocol = Protocol(
@@ -74,6 +91,7 @@ protocol = Protocol(
     outputs=[
         summaries.overview(first_variant, "gain control"),
         summaries.standard,
+        lambda swept: summaries.pairs(swept.then(with_jumps)),
         jacobians.tables,
         panels.figure(panels.activity(), jacobians.panels, panels.lipschitz, panels.causal_sets),
     ],

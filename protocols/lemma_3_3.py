@@ -11,21 +11,27 @@ import numpy as np
 import pandas as pd
 
 from spikelemma.protocols import (
+    COUNTEREXAMPLES,
     Claim,
     Protocol,
     Settings,
+    Study,
     Sweep,
     Variants,
     at_least,
+    away_from_zero,
+    corrections,
+    everywhere,
     first_of_each,
     grows_as,
     inputs,
+    many_seeds,
     panels,
     premises,
-    repeated,
     searches,
     summaries,
     treated,
+    up_to_a_constant,
 )
 
 
@@ -45,7 +51,8 @@ def inhibition(settings: Settings) -> Variants:
 
 
 def shown(variants: Variants) -> list[str]:
-    return [name for name in variants if name in first_of_each(variants) or name.endswith("held")]
+    kept = *first_of_each(variants), "as given"
+    return [name for name in variants if name in kept or name.endswith("held")]
 
 
 def causal_sets(swept: Sweep, corrected: bool = False) -> pd.DataFrame:
@@ -58,25 +65,41 @@ def causal_sets(swept: Sweep, corrected: bool = False) -> pd.DataFrame:
 
 
 def margins(swept: Sweep) -> pd.DataFrame:
-    """Each layer's smallest margin, also on inputs searched for it. Under 1e-4 counts as 0."""
-    rows = treated(swept.layers)
-    return rows.assign(measured=rows["min_margin"], bound=1e-4)
+    """Each run's smallest margin, also on inputs searched for it. Searches aim below 1e-4."""
+    return treated(swept.runs).eval("measured = min_margin").assign(bound=1e-4)
 
 
-def scaling(swept: Sweep) -> pd.DataFrame:
-    """Each Lipschitz constant of a variant, divided by the control's on the same seed and input."""
-    return repeated(swept.ratios_to_control())
+def lipschitz(swept: Sweep) -> pd.DataFrame:
+    """The local constant, or a close pair's ratio, against L^S."""
+    return searches.with_pairs(treated(swept.runs))
 
 
 SET, assumed = "largest causal set, in spikes", premises.positive_feed_forward
+with_jumps = searches.with_jumps(shown)
 claims = [
-    Claim("3.3-causal-set", "Causal set size <= s k_max", SET, causal_sets, search="any margin"),
+    Claim("3.3-causal-set", "Causal set size <= s k_max", SET, causal_sets, search="any margin",
+          origin="paper", source="Lemma 3.3 (i)", case=COUNTEREXAMPLES["3.3-causal-set"]),
     Claim("3.3-causal-set-corrected", "Causal set size <= min(n, s bins) k_max",
-          SET, partial(causal_sets, corrected=True), search="any margin"),
-    Claim("3.3-margin", "The margin stays bounded away from 0, over layers and over S",
-          "smallest margin", margins, at_least, search="any margin", premises=assumed),
-    Claim("3.3-scaling", "WTA, PV and SST change constants, not the growth with S",
-          "exponent in S of L over the control's L", scaling, grows_as(0), premises=assumed),
+          SET, partial(causal_sets, corrected=True), search="any margin",
+          source="Lemma 3.3 (i)", proof="consistent"),
+    Claim("3.3-margin", "One network's margin at the crossing stays bounded away from 0",
+          "smallest margin", margins, away_from_zero, search="any margin", premises=assumed,
+          note="The paper does not define its effective margin, so this reading is ours.",
+          source="Lemma 3.3 (ii)", case=COUNTEREXAMPLES["3.3-margin"]),
+    Claim("3.3-lipschitz", "With WTA or a threshold boost, spike times have a global L_S = O(L^S)",
+          "l1_times + l1_weights, or a pair's ratio", lipschitz, everywhere(up_to_a_constant),
+          on=with_jumps, premises=assumed,
+          origin="paper", source="Lemma 3.3 (iii)", case=COUNTEREXAMPLES["3.3-lipschitz"]),
+    Claim("3.3-scaling", "Inside pieces, L_S = O(L^S) with WTA, PV and SST",
+          "l1_times + l1_weights", lipschitz, up_to_a_constant, premises=assumed,
+          note="Across pieces, see 3.3-lipschitz.", origin="paper", source="Lemma 3.3 (iii)"),
+    Claim("3.3-growth", "WTA, PV and SST leave the measured growth of L with S as it is",
+          "exponent in S of L over the control's L", Sweep.ratios_to_control, grows_as(0),
+          on=many_seeds(shown), premises=assumed, source="After Lemma 3.3"),
+    Claim("3.3-cap-required", "Only a hard cap lets the samples needed grow as slowly as S",
+          "exponent in S of enough samples", partial(corrections.samples_enough, bound=1.0),
+          at_least, on=Study, origin="paper", source="After Lemma 3.3", proof="violated",
+          case=COUNTEREXAMPLES["3.3-cap-required"]),
 ]  # fmt: skip
 
 bounds = {r"$s\,k_\mathrm{max}$": claims[0], "corrected": claims[1]}
@@ -95,6 +118,7 @@ protocol = Protocol(
     outputs=[
         summaries.overview(lambda variants: first_of_each(variants)[1::3], "WTA", "PV+SST"),
         summaries.standard,
+        lambda swept: summaries.pairs(swept.then(with_jumps)),
         panels.figure(
             panels.activity(first_of_each),
             panels.raster(lambda variants: first_of_each(variants)[:2]),

@@ -10,12 +10,16 @@ from functools import partial
 import pandas as pd
 
 from spikelemma.protocols import (
+    COUNTEREXAMPLES,
     Claim,
     Finding,
     Protocol,
     Settings,
+    Study,
     Sweep,
     Variants,
+    corrections,
+    everywhere,
     first_variant,
     grows_as,
     inputs,
@@ -49,39 +53,58 @@ def causal_sets(swept: Sweep, senders: str) -> pd.DataFrame:
     return rows.assign(measured=rows["max_causal_spikes"], bound=bound)
 
 
-def capped_lipschitz(swept: Sweep) -> pd.DataFrame:
-    """The Lipschitz constants of capped circuits, on the three longest sequences."""
-    spikes = swept.over_layers(swept.layers["E_spikes"], "sum")
-    capped = swept.over_layers(swept.layers["spike_cap"].notna(), "all")
-    rows = repeated(swept.lipschitz(spikes=spikes, capped=capped)).query("capped")
-    return rows[rows["S"].isin(rows["S"].drop_duplicates().nlargest(3))]
+def capped_lipschitz(swept: Sweep, wta: bool) -> pd.DataFrame:
+    """Capped circuits' constants on the three longest sequences, and their close pairs."""
+    layers, runs = swept.layers, swept.runs
+    capped = swept.over_layers(layers["spike_cap"].notna(), "all")
+    kept = capped & (swept.over_layers(layers["winners"].notna(), "any") == wta)
+    pairs, spikes = runs["ratio"].notna(), swept.over_layers(layers["E_spikes"], "sum")
+    rows = repeated(swept.lipschitz(spikes=spikes, kept=kept & ~pairs)).query("kept")
+    longest = rows[rows["S"].isin(rows["S"].drop_duplicates().nlargest(3))]
+    close = searches.with_pairs(runs[kept & pairs]).drop(columns="log10_bound").assign(part="")
+    return pd.concat([longest, close])
 
 
 def flat_once_the_cap_binds(rows: pd.DataFrame, conditions: int) -> Finding:
     """L may grow while neurons still have spikes to spend; the claim is about what comes after."""
-    finding = grows_as(0)(rows, conditions)
-    if finding.verdict == "violated" and (rows.groupby("seed")["spikes"].nunique() > 1).any():
+    finding = grows_as(0, or_slower=True)(rows, conditions)
+    if finding.verdict != "consistent" and (rows.groupby("seed")["spikes"].nunique() > 1).any():
         note = "L still changes, but the cap has not bound yet. Use longer sequences."
-        return finding._replace(verdict="inconclusive", note=note)
+        return Finding("inconclusive", note=note)  # which has no say beside other conditions
     return finding
 
 
 def deafness(swept: Sweep) -> str:
     runs = select(swept.runs, [cap := list(swept.design.variants)[1]]).query("S == S.max()")
-    return f"With {cap}, the last token heard is {runs['reach'].median():g} of {runs['S'].max()}."
+    last, length = runs["reach"].median(), runs["S"].max()
+    return f"With {cap}, the last token in a causal set is {last:g} of {length}."
 
 
-SET = "largest causal set, in spikes"
+SET, with_jumps = "largest causal set, in spikes", searches.with_jumps()
+GROWTH, flat = "exponent in S of L, or a pair's ratio", everywhere(flat_once_the_cap_binds)
 claims = [
-    Claim("3.4-count", "k_max <= K at every S",
-          "most spikes of a neuron", counts, search="any margin"),
+    Claim("3.4-count", "k_max <= K at every S", "most spikes of a neuron", counts,
+          search="any margin", origin="premise", source="Lemma 3.4", proof="by construction"),
     Claim("3.4-causal-set", "Causal set size <= s K",
-          SET, partial(causal_sets, senders="winners_pre"), search="any margin"),
+          SET, partial(causal_sets, senders="winners_pre"), search="any margin",
+          note="The order O(1) survives.", origin="paper", source="Lemma 3.4, proof",
+          case=COUNTEREXAMPLES["3.4-causal-set"]),
     Claim("3.4-causal-set-corrected", "Causal set size <= n K",
-          SET, partial(causal_sets, senders="size_pre"), search="any margin"),
-    Claim("3.4-lipschitz", "L does not depend on S",
-          "exponent in S of L", capped_lipschitz, flat_once_the_cap_binds,
-          premises=premises.positive_feed_forward, note=deafness),
+          SET, partial(causal_sets, senders="size_pre"), search="any margin",
+          source="Lemma 3.4, proof", proof="consistent"),
+    Claim("3.4-lipschitz", "Under a hard cap alone, a global L exists that does not grow with S",
+          GROWTH, partial(capped_lipschitz, wta=False), flat, on=with_jumps,
+          premises=premises.positive_feed_forward, note=deafness,
+          origin="paper", source="Lemma 3.4, proof", proof="consistent"),
+    Claim("3.4-lipschitz-wta",
+          "Under a hard cap and WTA, a global L exists that does not grow with S",
+          GROWTH, partial(capped_lipschitz, wta=True), flat, on=with_jumps,
+          premises=premises.positive_feed_forward,
+          origin="paper", source="Lemma 3.4, proof", case=COUNTEREXAMPLES["3.4-lipschitz-wta"]),
+    Claim("3.4-covering", "Under a hard cap, log N(gamma) <= D log(2 L S diam / gamma)",
+          "networks more than 2 gamma apart", partial(corrections.covering, capped=True), on=Study,
+          origin="paper", source="Lemma 3.4, proof", proof="violated",
+          case=COUNTEREXAMPLES["3.4-covering"]),
 ]  # fmt: skip
 
 bounds = {"$sK$": claims[1], "$nK$": claims[2]}
@@ -96,13 +119,14 @@ protocol = Protocol(
     outputs=[
         summaries.overview(first_variant, "hard cap"),
         summaries.standard,
+        lambda swept: summaries.pairs(swept.then(with_jumps)),
         sensitivity_against_reach,
         panels.figure(
             panels.activity(),
             panels.spike_counts,
             panels.causal_set_bounds(bounds),
             panels.lipschitz,
-            panels.of_runs("Reach", "reach", "Last token heard"),
+            panels.of_runs("Reach", "reach", "Last token in a causal set"),
         ),
     ],
 )

@@ -115,14 +115,21 @@ def save_searches(claim: Claim, searched: Searched, finding: Finding, folder: Pa
     write_manifest(folder, "counterexample", claim=claim.name, seed=study.seed)
 
 
-def _claim(number: str, circuits: str, variants: list[str], bound: int) -> Claim:
+def _searches_of(variants: list[str], searched: Searched) -> pd.DataFrame:
+    """The bracket around M* of each search."""
+    return searched.searches[searched.searches["variant"].isin(variants)]
+
+
+def _claim(source: str, circuits: str, variants: list[str], bound: int) -> Claim:
     return Claim(
-        f"{number}-samples",
+        f"{source.split()[1]}-samples",
         f"Samples needed grow at most as {'S^2' if bound == 2 else 'S'} {circuits}",
         "exponent in S of M*",
-        lambda searched: searched.searches[searched.searches["variant"].isin(variants)],
+        partial(_searches_of, variants),
         partial(on_the_worst_task, bound),
         counterexample=save_searches,
+        origin="paper",
+        source=source,
     )
 
 
@@ -172,11 +179,11 @@ protocol = Protocol(
     presets=PRESETS,
     measure=measure,
     claims=[
-        _claim("2.3", "for the nLIF", ["nLIF"], 2),
-        _claim("3.1", "with a refractory period", ["refractory"], 2),
-        _claim("3.2", "with gain control", ["gain control"], 2),
-        _claim("3.3", "with WTA, PV and SST", ["WTA", "PV+SST"], 2),
-        _claim("3.4", "under the hard cap", ["hard cap"], 1),
+        _claim("Theorem 2.3", "for the nLIF", ["nLIF"], 2),
+        _claim("Lemma 3.1", "with a refractory period", ["refractory"], 2),
+        _claim("Lemma 3.2", "with gain control", ["gain control"], 2),
+        _claim("Lemma 3.3 (iv)", "with WTA, PV and SST", ["WTA", "PV+SST"], 2),
+        _claim("Lemma 3.4", "under the hard cap", ["hard cap"], 1),
     ],
     outputs=[outputs],
 )

@@ -25,6 +25,11 @@ from spikelemma.protocols.parts.self_connection.options import PRESETS
 
 _COUPLED, _FLAT = f"variant == '{function.RANDOM}'", verdicts.EXPONENT_TOLERANCE
 
+_SOURCES = {"sc.2-lipschitz": "Lemma 2", "sc.2-rotation": "Lemmas 5 and 6"}
+
+#: A central difference is no derivative, and Theorem 3 gives its norms no constant.
+_OUR_READINGS = "sc.1-derivative", "sc.3-norms"
+
 
 def falls(rows: pd.DataFrame, conditions: int = 1, axis: str = "width") -> Finding:
     """Judge that `measured` has not levelled off over the three largest values of an axis."""
@@ -97,7 +102,7 @@ def save_both_ends(
     control = start if start != found[0] and start.inputs == found[0].inputs else None
     account += " The control is the circuit at the start." * bool(control)
     facts = {"claim": claim.name, "measured": finding.measured}
-    write_counterexample(folder, measured.study, found, duration, account, control, **facts)
+    write_counterexample(folder, measured.study, found, duration, account, control, None, **facts)
 
 
 def best_errors(name: str, measured: Measured) -> str:
@@ -141,6 +146,8 @@ def _claim(
         name, statement, f"exponent in {quantity}",
         lambda measured: table(measured).eval(f"measured = {column}").assign(premises_held=True),
         partial(each_variant, judge), note=note, counterexample=partial(save_both_ends, axis),
+        origin="ours" if name in _OUR_READINGS else "paper",
+        source=f"Zhang and Zhou, {_SOURCES.get(name, f'Theorem {name[3]}')}",
     )  # fmt: skip
 
 

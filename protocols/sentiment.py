@@ -103,9 +103,9 @@ protocol = Protocol(
     presets=PRESETS,
     measure=measure,
     claims=[
-        Claim("D.1-composition", "End-to-end L <= L_in L_network L_out",
+        Claim("D.1-composition", "Inside a piece, end-to-end L <= L_in L_network L_out",
               "change of probability per unit of the word vector", within_pieces,
-              note=changed, counterexample=save_pair),
+              note=changed, counterexample=save_pair, origin="paper", source="Example D.1"),
     ],
     outputs=[outputs],
 )  # fmt: skip

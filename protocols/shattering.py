@@ -265,7 +265,8 @@ protocol = Protocol(
         Claim("B.1-shattering",
               "O(n) edges with fixed weights realise any labelling of n^2 inputs by delays",
               "least share of right labels", realised, labels_then_edges,
-              note=with_a_leak, counterexample=save_labelling),
+              note=with_a_leak, counterexample=save_labelling,
+              origin="paper", source="Theorem B.1"),
     ],
     outputs=[outputs],
 )  # fmt: skip

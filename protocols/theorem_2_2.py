@@ -11,16 +11,22 @@ from functools import partial
 import pandas as pd
 
 from spikelemma.protocols import (
+    COUNTEREXAMPLES,
     Claim,
     Figure,
     Protocol,
+    Study,
     Sweep,
     Table,
     assumptions,
+    at_least,
+    corrections,
+    everywhere,
     inputs,
     premises,
     searches,
     summaries,
+    up_to_a_constant,
 )
 from spikelemma.protocols.parts.theorems import leak_limit, outputs
 
@@ -31,8 +37,9 @@ leaky = partial(leak_limit.falling_ratios, longest=FIXED_LENGTH)
 
 
 def with_borders(swept: Sweep) -> Sweep:
-    length = swept.design.study.length_up_to(FIXED_LENGTH)
-    return searches.across_pieces(swept, assumptions.broken_in_turn(swept.design, length))
+    return searches.across_pieces(
+        swept, assumptions.broken_in_turn(swept.design), FIXED_LENGTH, None
+    )
 
 
 def sequences(swept: Sweep) -> pd.DataFrame:
@@ -42,7 +49,8 @@ def sequences(swept: Sweep) -> pd.DataFrame:
 
 def sequences_literally(swept: Sweep) -> pd.DataFrame:
     """The local constant against L^S, where L and its margin come from one token alone."""
-    keys, intact = ["variant", "neuron", "input", "seed"], swept.meets(premises.assumption_2_1)
+    keys = ["variant", "neuron", "input", "seed"]
+    intact = swept.meets([*premises.assumption_2_1, premises.margin])
     token = swept.runs.loc[(swept.runs["S"] == 1) & intact, [*keys, "log10_L"]]
     rows = swept.runs.query("S > 1").drop(columns="log10_L").merge(token, on=keys)
     return rows.assign(measured=rows["l1_total"], log10_bound=rows["S"] * rows["log10_L"])
@@ -52,22 +60,46 @@ def tables_and_figure(swept: Sweep) -> Iterator[Table | Figure]:
     yield from outputs.tables(swept, both := swept.then(with_borders))
     yield from summaries.growth(swept)
     yield Table("leak_limit", gaps := leak_limit.gaps(swept.then(leaky)))
+    yield Table("small_steps", leak_limit.pairs(swept.then(leak_limit.small_steps)))
     yield outputs.sequence_figure(both, sequences_literally(swept), gaps)
 
 
-any_margin = [one for one in premises.assumption_2_1 if one is not premises.margin]
+SAMPLES, enough = "exponent in S of enough samples", partial(corrections.samples_enough, bound=2.0)
 claims = [
-    Claim("2.2-sequence", "A network obeys L^S for S tokens",
-          outputs.QUANTITY, sequences, search="above floor", on=with_borders,
-          premises=premises.assumption_2_1, note=outputs.jumps_in_words),
+    Claim("2.2-sequence", "For S tokens, spike times have a global L_S = O(L^S) in the inputs",
+          outputs.QUANTITY, sequences, everywhere(up_to_a_constant), search="above floor",
+          on=with_borders, premises=premises.assumption_2_1, note=outputs.jumps_in_words,
+          origin="paper", source="Theorem 2.2", proof="consistent"),
     Claim("2.2-sequence-literal",
           "L_S <= L^S with a constant of 1, and the margin in L that of one token",
-          "l1_times + l1_weights", sequences_literally, search="any margin", premises=any_margin,
+          "l1_times + l1_weights", sequences_literally, search="any margin",
+          premises=premises.assumption_2_1, source="Theorem 2.2",
           note="The theorem's O(L^S) allows a constant for each network."),
+    Claim("2.2-weights", "One constant in the weights serves all networks of Assumption 2.1",
+          "exponent in 1/h of l1_weights", corrections.steep_weights, on=Study,
+          source="Theorem 2.2, as Theorem 2.3 uses it", case=COUNTEREXAMPLES["2.2-weights"]),
+    Claim("2.2-corrected", "Clipped outputs move by at most |inputs| + c S |weights|",
+          "distance between two outputs (ms)", corrections.within_class, on=Study,
+          note=corrections.unmet, source="Theorem 2.2", proof="consistent"),
+    Claim("2.3-quadratic", "In the worst case the samples needed grow as S^2",
+          SAMPLES, enough, at_least, on=Study, origin="paper", source="Theorem 2.3",
+          note="O(log S) samples are enough, for a Lipschitz read-out of clipped times.",
+          proof="violated", case=COUNTEREXAMPLES["2.3-quadratic"]),
+    Claim("2.3-upper", "O(S^2) samples are enough, for a Lipschitz read-out of clipped times",
+          SAMPLES, enough, on=Study, origin="paper", source="Theorem 2.3, proof",
+          proof="consistent"),
+    Claim("lif-conjecture", "With a bounded leak and a small enough Delta_t, a LIF is Lipschitz",
+          "a pair's ratio", leak_limit.smallest_step, leak_limit.no_jump, neuron="LIF",
+          on=leak_limit.small_steps, premises=premises.positive_feed_forward,
+          note=leak_limit.jumps_by_step, origin="paper", source="Scope note"),
+    Claim("lif-conjecture-uniform", "Delta_t / tau_m = 0.001 is small enough for every network",
+          "a pair's ratio", leak_limit.under_a_thousandth, everywhere(up_to_a_constant),
+          neuron="LIF", on=leak_limit.small_steps, premises=premises.positive_feed_forward,
+          source="Scope note", case=COUNTEREXAMPLES["lif-conjecture-uniform"]),
     Claim("2.2-lif-limit", "The LIF's L tends to the nLIF's as Delta_t / tau_m goes to 0",
           "relative difference in L at the smallest ratio", leak_limit.in_the_limit,
           leak_limit.vanishes, neuron="LIF", on=leaky, premises=premises.positive_feed_forward,
-          note=leak_limit.in_words),
+          note=leak_limit.in_words, source="End of section 3.2"),
 ]  # fmt: skip
 
 protocol = Protocol(

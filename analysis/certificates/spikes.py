@@ -8,7 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 from spikelemma.analysis.certificates.intervals import Interval, Refused, below, first_zero, iv
-from spikelemma.circuits.description.circuit import Circuit, Population
+from spikelemma.circuits.description.circuit import Circuit
+from spikelemma.circuits.description.population import Population
 from spikelemma.circuits.units import TIE_MS
 
 _CONSTANTS = {"name", "size", "tau_s", "threshold"}

@@ -126,7 +126,7 @@ def grows_at_most_as(bound: float, runs: pd.DataFrame, conditions: int = 1) -> F
     verdict = CONSISTENT if high <= highest else INCONCLUSIVE
     if low > highest and fit.interval(level)[0] > highest:
         if CensoredFit(runs[runs["fitted"]]).interval(level)[0] > highest:
-            verdict = VIOLATED
+            verdict, (low, high) = VIOLATED, fit.interval(level)
         else:
             note = "The steep growth rests on networks that did not fit their own training sets."
     slack = (bound - fit.exponent) * math.log10(runs["S"].max() / runs["S"].min())

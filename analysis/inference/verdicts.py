@@ -115,6 +115,64 @@ def at_least(rows: pd.DataFrame, conditions: int = 1, *, axis: str = "S") -> Fin
     return _against_bound(rows, False, axis)
 
 
+def up_to_a_constant(rows: pd.DataFrame, conditions: int = 1) -> Finding:
+    """An order of growth allows each network a constant, so no finite excess refutes it."""
+    finding = at_most(rows, conditions)
+    if finding.verdict != VIOLATED:
+        return finding
+    return finding._replace(verdict=INCONCLUSIVE, note="A run passes the bound by a finite factor.")
+
+
+def everywhere(judge: Judge) -> Judge:
+    """Return a judge of a global Lipschitz claim, for rows that include close pairs of inputs.
+
+    A pair whose `jump` is true violates it. All else is left to `judge`, except pairs without a
+    bound, which say nothing more.
+    """
+
+    def across(pairs: pd.DataFrame) -> Finding:
+        apart, undecided = pairs[pairs["jump"].eq(True)], pairs["kind"] == "undecided"
+        row = (apart if len(apart) else pairs).sort_values("output_distance_ms").iloc[-1]
+        found = Finding(CONSISTENT, row["ratio"], witness=row.name)
+        if len(apart):
+            note = (
+                f"No constant exists. The closest inputs saved are {row['input_distance_ms']:.1g} "
+                f"ms apart, and their outputs {row['output_distance_ms']:.3g} ms."
+            )
+            return found._replace(verdict=VIOLATED, severity=row["output_distance_ms"], note=note)
+        if undecided.any():
+            note = "Rounding hides whether a steep slope is a jump."
+            return found._replace(verdict=INCONCLUSIVE, note=note)
+        return found
+
+    def judge_rows(rows: pd.DataFrame, conditions: int = 1) -> Finding:
+        pairs = rows[rows["ratio"].notna()] if "ratio" in rows else rows[:0]
+        finding = _within_premises(pairs, across)
+        bounded = rows.reindex(columns=["bound", "log10_bound"]).notna().any(axis=None)
+        if finding.witness is not None and (finding.note or not bounded):
+            return finding
+        return judge(rows, conditions)
+
+    judge_rows.__doc__ = f"A jump or an unbounded slope violates it. {judge.__doc__}"
+    return judge_rows
+
+
+def away_from_zero(rows: pd.DataFrame, conditions: int = 1) -> Finding:
+    """Only a family in h whose value falls as a power of h violates it, and no one small value."""
+
+    def judge(held: pd.DataFrame) -> Finding:
+        least = held["measured"].idxmin()
+        found = Finding(INCONCLUSIVE, held["measured"][least], bound=0, witness=least)
+        if "h" not in held or held["h"].nunique() < 3:
+            return found._replace(severity=-found.measured, note="No finite value decides this.")
+        powers = np.log(held.groupby("h")["measured"].min()).reset_index().eval("h = log(h)").diff()
+        power = (powers["measured"] / powers["h"]).min()
+        verdict = VIOLATED if power > EXPONENT_TOLERANCE else CONSISTENT
+        return found._replace(verdict=verdict, note=f"In a family it falls as h^{power:.2f}.")
+
+    return _within_premises(rows.dropna(subset="measured"), judge)
+
+
 def grows_as(
     target: float, *, or_slower: bool = False, shortest: float = START_UP, axis: str = "S"
 ) -> Judge:
@@ -122,7 +180,8 @@ def grows_as(
 
     It is consistent if the 95% interval of the exponent lies inside the tolerance, and violated if
     the interval, widened by Bonferroni's rule for the number of conditions, lies outside it on
-    three lengths of `shortest` or more. `axis` names another column to take the place of S.
+    three lengths of `shortest` or more. The interval that decided is the one reported. `axis` names
+    another column to take the place of S.
     """
     lowest = -math.inf if or_slower else target - EXPONENT_TOLERANCE
     highest = target + EXPONENT_TOLERANCE
@@ -136,7 +195,7 @@ def grows_as(
         verdict = CONSISTENT if lowest <= low and high <= highest else INCONCLUSIVE
         lengths = rows.loc[rows[axis] >= shortest, axis].nunique()
         if (wide_high < lowest or wide_low > highest) and lengths >= 3:
-            verdict = VIOLATED
+            verdict, low, high = VIOLATED, wide_low, wide_high
         if verdict == CONSISTENT and np.isinf(rows["measured"]).any():  # the fit left those out
             verdict = INCONCLUSIVE
         longest = rows.loc[rows[axis] == rows[axis].max(), "measured"]
@@ -158,14 +217,19 @@ def grows_as(
 
 
 def judge_groups(judge: Judge, rows: pd.DataFrame, by: Sequence[str]) -> dict[Labels, Finding]:
-    """Judge each group of rows as one of several conditions."""
+    """Judge each group as one of several conditions, counting those that can be judged."""
     groups = rows.groupby(list(by), sort=False)
-    return {labels: judge(group, groups.ngroups) for labels, group in groups}
+    usable = rows.get("premises_held", True) & pd.notna(rows.get("measured", rows.index))
+    judged = max(rows[usable].groupby(list(by)).ngroups, 1)
+    return {labels: judge(group, judged) for labels, group in groups}
 
 
-def decisive(findings: Iterable[Finding]) -> Finding:
-    """Return the finding that decides a claim over several conditions: the worst for the claim."""
-    order = [PREMISE_UNMET, CONSISTENT, INCONCLUSIVE, VIOLATED]
+def decisive(findings: Iterable[Finding], *, premise: bool = False) -> Finding:
+    """Return the finding that decides a claim over several conditions: the worst for the claim.
+
+    If the claim is itself a `premise`, a condition that does not meet it is the worse one.
+    """
+    order = [*[PREMISE_UNMET, CONSISTENT][:: -1 if premise else 1], INCONCLUSIVE, VIOLATED]
     return max(
         findings,
         key=lambda f: (f.witness is not None, order.index(f.verdict), f.severity),

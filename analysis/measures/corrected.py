@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spikelemma.analysis.measures.assumptions import POSITIVE
-from spikelemma.circuits.description.circuit import Circuit, Population
+from spikelemma.circuits.description.circuit import Circuit
+from spikelemma.circuits.description.population import Population
 from spikelemma.circuits.description.synapses import Synapses
 from spikelemma.circuits.description.weights import entries, with_entries
 from spikelemma.circuits.description.wiring import INPUT

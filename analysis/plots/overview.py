@@ -44,7 +44,13 @@ def verdict_chart(claims: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             ax.text(2.45, row, f"{claim.log10_slack:+.2f}", va="center", ha="right", fontsize=6)
         if row % 2 == 0:
             ax.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", lw=0, zorder=0)
-    ax.set_yticks(range(len(claims)), claims["claim"])
+    ax.set_yticks(
+        range(len(claims)),
+        [
+            f"{name} (ours)" if ours else name
+            for name, ours in zip(claims["claim"], claims["origin"] == "ours", strict=True)
+        ],
+    )
     ax.set_xticks([0.3, 1.3, 2.25], ["Verdict", "With LIF neurons", r"$\log_{10}$ slack"])
     ax.set(xlim=(-0.12, 2.55), ylim=(len(claims) - 0.5, -0.5))
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
@@ -71,7 +77,7 @@ def save_overview(claims: pd.DataFrame, runs: pd.DataFrame, stem: Path) -> None:
             shown = {
                 "Weights": ("l1_weights", r"$L$, weights ($\tau_s$ per unit)"),
                 "Output spikes": ("output_spikes", "Spikes of the last layer"),
-                "Reach": ("reach", "Last token heard"),
+                "Reach": ("reach", "Last token in a causal set"),
             }
             for number, (text, (column, label)) in enumerate(shown.items(), 1):
                 ax = panels.curves(runs, column, ax=grid[number], order=variants, label=label)

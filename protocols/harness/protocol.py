@@ -108,10 +108,12 @@ def carry_out(protocol: Protocol, study: Study, results: Results) -> None:
         study = study.with_settings(**protocol.settings(study.settings))
     measured = protocol.measure(study) if protocol.measure else _swept(protocol, study)
     for claim in protocol.claims:
-        results.judge(claim, measured)
+        results.judge(claim, measured, study)
     outputs = protocol.outputs
     if outputs is None and not protocol.measure:
-        each = (partial(panels.of_claim, claim) for claim in protocol.claims)
+        each = (
+            partial(panels.of_claim, claim) for claim in protocol.claims if claim.on is not Study
+        )
         figure = panels.figure(panels.activity(), *each, panels.lipschitz)
         outputs = summaries.overview([]), summaries.standard, figure
     for make in outputs or ():

@@ -1,6 +1,6 @@
 """The rows that test the corrected bounds, and those that the corrected bounds refute.
 
-Each table has `seed`, `S`, `part`, `measured`, `bound` and `premises_held`. All run on the exact
+Each table has `seed`, `S`, `part`, `measured`, a bound and `premises_held`. All run on the exact
 engine, since the bound in the inputs is attained and leaves no room for a time step's error.
 """
 
@@ -12,18 +12,36 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from spikelemma.analysis.inference.verdicts import EXPONENT_TOLERANCE
 from spikelemma.analysis.measures import corrected, packing
+from spikelemma.analysis.measures.bounds import lipschitz_bounds
 from spikelemma.analysis.measures.comparison import clipped_distance, output_spikes
-from spikelemma.circuits import Circuit, Stimulus, encode_sequence
+from spikelemma.analysis.measures.sensitivity import sensitivity
+from spikelemma.circuits import Circuit, Stimulus, counterexamples, encode_sequence
 from spikelemma.circuits.description.weights import entries, with_entries
 from spikelemma.circuits.units import TIE_MS, Milliseconds
-from spikelemma.protocols.harness.work.study import Case, Study
+from spikelemma.protocols.harness.execution.study import Case, Study
+from spikelemma.protocols.harness.sweeps.inputs import base_circuit
+from spikelemma.protocols.harness.sweeps.labels import NLIF
+
+__all__ = [
+    "covering",
+    "refractory_bound",
+    "refractory_growth",
+    "samples_enough",
+    "steep_weights",
+    "unmet",
+    "within_class",
+]
 
 #: How far a near pair's token values, of 0 to 1, and its weights differ.
 _NEAR = 1e-4
 
 #: The class that is packed: its weights, and its inputs' window in units of tau_s.
 _LOW, _HIGH, _WINDOW = 1.5, 2.0, 1.0
+
+#: The longest orbit that a simulation follows.
+_ORBIT = 5
 
 _Array = NDArray[np.float64]
 
@@ -86,35 +104,69 @@ def _pairs(
         yield part, clipped_distance(before, after, end), float(bound / math.log(10))
 
 
-def _against_constants(
-    study: Study, circuit: Circuit | None, refractory: Milliseconds
-) -> pd.DataFrame:
-    rows = []
+def _users_circuit(study: Study) -> Circuit | None:
+    return study.circuit and base_circuit(study, NLIF, 0).with_layers(refractory=Milliseconds(0))
+
+
+def unmet(study: Study) -> str:
+    """Say which premises of the corrected bounds the user's circuit breaks."""
+    parts = corrected.unmet_premises(circuit) if (circuit := _users_circuit(study)) else []
+    return f"The bound needs: {'; '.join(parts)}." if parts else ""
+
+
+def _against_constants(study: Study, refractory: Milliseconds) -> pd.DataFrame:
+    rows, columns = [], ["seed", "S", "part", "measured", "log10_bound", "premises_held"]
+    if unmet(study):
+        return pd.DataFrame([(0, 1, "", math.nan, math.nan, False)], columns=columns)
     for seed, length in product(study.seeds, study.lengths):
         rng = study.rng(f"corrected pairs, {refractory}, {length}", seed)
-        network = (circuit or random_network(study, rng)).with_layers(refractory=refractory)
-        rows += [(seed, length, *pair, True) for pair in _pairs(study, network, length, rng)]
-    columns = ["seed", "S", "part", "measured", "log10_bound", "premises_held"]
+        network = _users_circuit(study) or random_network(study, rng)
+        pairs = _pairs(study, network.with_layers(refractory=refractory), length, rng)
+        rows += [(seed, length, *pair, True) for pair in pairs]
     return pd.DataFrame(rows, columns=columns)
 
 
-def corrected_bound(study: Study, circuit: Circuit | None = None) -> pd.DataFrame:
+def within_class(study: Study) -> pd.DataFrame:
     """The distance between two clipped outputs, against |inputs| + c S |weights|.
 
-    Each seed and length has a random network, or else `circuit` without its refractory period.
+    Each seed and length has a random network, or else the user's without leak or refractory period.
     """
-    rows = _against_constants(study, circuit, Milliseconds(0))
-    return rows.assign(bound=10.0 ** rows.pop("log10_bound"))
+    return _against_constants(study, Milliseconds(0))
 
 
-def refractory_bound(study: Study, circuit: Circuit | None = None) -> pd.DataFrame:
-    """The distance between two clipped outputs, against the bound for a refractory period.
-
-    That bound overflows on long sequences, so the table has `log10_bound` in place of `bound`.
-    """
-    tables = {p: _against_constants(study, circuit, p) for p in study.settings.refractory}
+def refractory_bound(study: Study) -> pd.DataFrame:
+    """The distance between two clipped outputs, against the bound for a refractory period."""
+    tables = {p: _against_constants(study, p) for p in study.settings.refractory}
     named = [rows.assign(part=rows["part"] + f", refractory {p}") for p, rows in tables.items()]
     return pd.concat(named, ignore_index=True)
+
+
+def refractory_growth(study: Study) -> pd.DataFrame:
+    """The factor by which each token raises l1_times within the window, against one token's L."""
+    lengths = np.arange(1, _ORBIT + 1)
+    orbits = map(counterexamples.refractory_orbit, lengths.tolist())
+    runs = [study.exact.simulate([(one.circuit, one.stimulus)], one.duration)[0] for one in orbits]
+    slopes = np.array([sensitivity(run)["l1_times"].max() for run in runs])
+    once_a_token = np.array([len(run.spikes) for run in runs]) == lengths
+    rows = {
+        "S": lengths[1:],
+        "measured": slopes[1:] / slopes[:-1],
+        "premises_held": once_a_token[1:],
+    }
+    bound = 10 ** lipschitz_bounds(runs[0])["log10_bound"].sum()
+    return pd.DataFrame(rows).assign(seed=0, part="", bound=bound)
+
+
+def steep_weights(study: Study) -> pd.DataFrame:
+    """The exponent in 1/h of l1_weights for the weight 1.5 + h, which is 0 if a constant exists."""
+    case = counterexamples.steep_in_the_weight()
+    (run,) = study.exact.simulate([(case.circuit, case.stimulus)], case.duration)
+    slopes = sensitivity(run).groupby("neuron")["l1_weights"].max().to_numpy()
+    h = entries(case.circuit.projections[0].weights).ravel() - 1.5
+    rows = {"part": [f"h {x:.1g}" for x in h[::2]], "measured": np.log2(slopes[::2] / slopes[1::2])}
+    return pd.DataFrame(rows).assign(
+        seed=0, S=case.length, bound=EXPONENT_TOLERANCE, premises_held=True
+    )
 
 
 def packing_case(gamma: float, capped: bool = False) -> Case:
@@ -149,8 +201,10 @@ def covering(study: Study, *, capped: bool = False, outputs: int | None = None) 
     return pd.DataFrame(rows).assign(seed=0, S=1)
 
 
-def sample_exponents(study: Study, *, refractory: Milliseconds | None = None) -> pd.DataFrame:
-    """The exponent, from S to 2 S, of a number of samples that is enough for a random class.
+def samples_enough(
+    study: Study, bound: float, *, refractory: Milliseconds | None = None
+) -> pd.DataFrame:
+    """The exponent, from S to 2 S, of a number of samples that is proved enough for a random class.
 
     The table adds that number as `samples`, and the simulated `k_max`. The premises hold if k_max
     grows from S to 2 S, which shows that nothing caps it. The rows are of the three longest S.
@@ -171,14 +225,4 @@ def sample_exponents(study: Study, *, refractory: Milliseconds | None = None) ->
             exponent = math.log2(need[1] / need[0])
             rows.append((seed, length, "", exponent, many > few, need[0], few))
     columns = ["seed", "S", "part", "measured", "premises_held", "samples", "k_max"]
-    return pd.DataFrame(rows, columns=columns)
-
-
-def quadratic_need(study: Study) -> pd.DataFrame:
-    """The exponent in S of a number of samples that is proved enough, against 2."""
-    return sample_exponents(study).assign(bound=2.0)
-
-
-def cap_required(study: Study) -> pd.DataFrame:
-    """The exponent in S of a number of samples that is proved enough without a cap, against 1."""
-    return sample_exponents(study).assign(bound=1.0)
+    return pd.DataFrame(rows, columns=columns).assign(bound=bound)

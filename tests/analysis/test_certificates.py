@@ -7,12 +7,12 @@ import pytest
 
 from spikelemma.analysis.certificates import certify, check, folders, verify
 from spikelemma.circuits import Circuit, InputError, Stimulus, save_circuit, save_stimulus, simulate
-from spikelemma.protocols.parts.counterexamples import COUNTEREXAMPLES, STEPS
+from spikelemma.circuits.counterexamples import COUNTEREXAMPLES, STEPS
 
 
 def saved(folder, claim, circuit=None, stimulus=None):
     """Save a claim's case, or a variant, and return the arguments of `check` and `certify`."""
-    case = COUNTEREXAMPLES[claim]()
+    case = COUNTEREXAMPLES[claim]
     folder.mkdir(parents=True, exist_ok=True)
     save_circuit(circuit or case.circuit, folder / "circuit.toml")
     save_stimulus(stimulus or case.stimulus, folder / "input.csv")
@@ -26,7 +26,7 @@ def edit(path, old, new):
 
 
 def circuit_of(claim, *weights, **keys):
-    circuit = COUNTEREXAMPLES[claim]().circuit.with_layers(**keys)
+    circuit = COUNTEREXAMPLES[claim].circuit.with_layers(**keys)
     return circuit.with_weights(weights) if weights else circuit
 
 
@@ -181,10 +181,15 @@ BROKEN_PREMISES = [
         "only the one before",
     ),
     ("3.4-lipschitz-wta", circuit_of("3.3-lipschitz"), None, "exactly this: wta, spike_cap"),
-    ("3.2-layer", circuit_of("3.2-layer", gain_control={"epsilon": 0.49}), None, "Jacobian"),
     (
-        "3.2-layer",
-        circuit_of("3.2-layer", [[0.7, 0.01], [0.01, 0.8]], gain_control={"epsilon": 0.1}),
+        "3.2-lipschitz",
+        circuit_of("3.2-lipschitz", gain_control={"epsilon": 0.49}),
+        None,
+        "Jacobian",
+    ),
+    (
+        "3.2-lipschitz",
+        circuit_of("3.2-lipschitz", [[0.7, 0.01], [0.01, 0.8]], gain_control={"epsilon": 0.1}),
         None,
         "sum w - theta",
     ),
@@ -195,7 +200,12 @@ BROKEN_PREMISES = [
         None,
         "every neuron fires",
     ),
-    ("lif-conjecture", circuit_of("lif-conjecture", tau_m="1 s"), None, "Dt / tau_m = 0.1 "),
+    (
+        "lif-conjecture-uniform",
+        circuit_of("lif-conjecture-uniform", tau_m="1 s"),
+        None,
+        "Dt / tau_m = 0.1 ",
+    ),
     ("3.1-count", circuit_of("3.1-count", pv={}), None, "REFUSED: the checker does not handle pv"),
 ]
 

@@ -8,12 +8,12 @@ import pytest
 from cases import neuron, random_case, tokens
 from spikelemma.analysis.measures.sensitivity import norms
 from spikelemma.circuits import Stimulus
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.harness.search import directions
 from spikelemma.protocols.harness.search.climbing import climb
-from spikelemma.protocols.harness.searches.search import Found
-from spikelemma.protocols.harness.searches.strain import sensitivity_score
-from spikelemma.protocols.harness.work.settings import settings_for
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols.harness.search.searches import sensitivity_score
+from spikelemma.protocols.harness.search.sequences import Found
 
 STUDY = Study(settings_for("quick", {}), engine="exact")
 SCORE = sensitivity_score(STUDY)

@@ -11,8 +11,8 @@ from spikelemma.analysis.measures import corrected
 from spikelemma.analysis.measures.comparison import output_spikes
 from spikelemma.circuits import Circuit, InputError
 from spikelemma.circuits.units import Milliseconds
-from spikelemma.protocols.harness.work.settings import settings_for
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.parts import corrections, families
 
 

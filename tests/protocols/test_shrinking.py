@@ -7,12 +7,12 @@ from cases import looped_case, neuron, random_case, tokens
 from spikelemma.analysis import causal_sets
 from spikelemma.circuits import Circuit, InputError, Stimulus, simulate
 from spikelemma.circuits.units import Milliseconds
+from spikelemma.protocols.harness.execution.settings import settings_for
+from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.harness.search import edits
 from spikelemma.protocols.harness.search.jumps import examine, find_jump
+from spikelemma.protocols.harness.search.sequences import Found
 from spikelemma.protocols.harness.search.shrinking import shrink, shrink_case, shrink_jump
-from spikelemma.protocols.harness.searches.search import Found
-from spikelemma.protocols.harness.work.settings import settings_for
-from spikelemma.protocols.harness.work.study import Study
 
 STUDY = Study(settings_for("quick", {}), engine="exact")
 

@@ -9,10 +9,19 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from spikelemma.analysis.inference.verdicts import Finding, Judge, at_least, at_most
+from spikelemma.analysis.inference.verdicts import Finding, Judge, at_least, at_most, away_from_zero
 from spikelemma.circuits import InputError
+from spikelemma.circuits.counterexamples import Counterexample
+from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.harness.sweeps.labels import NEURONS, NLIF
 from spikelemma.protocols.harness.sweeps.sweep import RUN, Premise, Sweep
+
+_CHOICES = {
+    "neuron": NEURONS,
+    "search": (None, "any margin", "above floor"),
+    "origin": ("paper", "premise", "ours"),
+    "proof": (None, "consistent", "violated", "by construction"),
+}
 
 
 def check_name(name: str) -> None:
@@ -48,7 +57,15 @@ class Claim:
     premises
         A run in which one of these fails is reported, and not judged.
     on
-        Takes the protocol's sweep, and returns a further one on which to judge this claim.
+        Takes the protocol's sweep, and returns a further one on which to judge this claim. With
+        `on=Study`, `rows` takes the run's study and measures for itself, as one condition.
+    origin, source
+        Whether the statement is the "paper"'s, a "premise" or "ours", and where it stands.
+    proof
+        The verdict that is proved, if one is, or "by construction" if the simulator enforces it.
+    case
+        A constructed counterexample. It is simulated and judged like any other run, except on a
+        user's circuit, and if it violates the claim it is the one that is saved.
     note
         Text to add to the verdict, or a function that makes it from what `rows` takes.
     counterexample
@@ -65,13 +82,17 @@ class Claim:
     search: Literal["any margin", "above floor"] | None = None
     _: KW_ONLY
     premises: Sequence[Premise] = ()
-    on: Callable[[Sweep], Sweep] | None = None
+    on: Callable[[Sweep], Sweep] | type[Study] | None = None
+    origin: Literal["paper", "premise", "ours"] = "ours"
+    source: str = ""
+    proof: Literal["consistent", "violated", "by construction"] | None = None
+    case: Counterexample | None = None
     note: str | Callable[[Any], str] = ""
     counterexample: Callable[["Claim", Any, Finding, Path], None] | None = None
 
     def __post_init__(self) -> None:
         check_name(self.name)
-        for field, known in [("neuron", NEURONS), ("search", (None, "any margin", "above floor"))]:
+        for field, known in _CHOICES.items():
             if (value := getattr(self, field)) not in known:
                 raise InputError(f"{field}: got {value!r}. Choose from: {known}.")
         if not isinstance(self.premises, list | tuple) or {*map(type, self.premises)} - {Premise}:
@@ -85,6 +106,11 @@ class Claim:
         return self.judge in (at_most, at_least)
 
     @property
+    def upper(self) -> bool:
+        """Whether a large value is the bad one."""
+        return self.judge not in (at_least, away_from_zero)
+
+    @property
     def method(self) -> str:
         """Which rows it is judged on and by what rule, from their functions' docstrings."""
         docs = (inspect.getdoc(getattr(one, "func", one)) or "" for one in (self.rows, self.judge))
@@ -92,7 +118,7 @@ class Claim:
 
     def content(self) -> list[object]:
         """Return what a search against the claim depends on, which leaves out its wording."""
-        return [self.neuron, self.search, self.judge is at_least, self.rows, self.premises]
+        return [self.neuron, self.search, self.upper, self.rows, self.premises]
 
 
 def claim_rows(claim: Claim, swept: Sweep) -> pd.DataFrame:

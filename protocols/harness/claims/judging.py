@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from spikelemma.analysis.inference import verdicts
 from spikelemma.protocols.harness.claims.claim import Claim, claim_rows
+from spikelemma.protocols.harness.sweeps.examples import with_constructed
+from spikelemma.protocols.harness.sweeps.labels import CONSTRUCTED
 from spikelemma.protocols.harness.sweeps.sweep import CONDITION, RUN, Run, Sweep
 
 
@@ -19,6 +21,17 @@ class Judgement(NamedTuple):
         """Return the columns that report it."""
         where = self.labels | (self.run._asdict() if self.run else {})
         return self.finding._asdict() | where | {"rows_excluded": self.rows_excluded}
+
+
+def judged_on(claim: Claim, swept: Sweep) -> Sweep:
+    """Return a claim's own sweep: its protocol's, any further one, and its constructed case."""
+    if claim.on and not isinstance(claim.on, type):
+        swept = swept.then(claim.on)
+    return (
+        with_constructed(swept, claim.case)
+        if claim.case and not swept.design.study.circuit
+        else swept
+    )
 
 
 def _judge_each(claim: Claim, swept: Sweep) -> dict[verdicts.Labels, Judgement]:
@@ -47,8 +60,10 @@ def judge_conditions(claim: Claim, swept: Sweep) -> list[Judgement]:
     return list(judgements.values())
 
 
-def overall(judgements: list[Judgement], neuron: str) -> Judgement:
-    """Return the judgement that decides the claim for one kind of neuron."""
+def overall(judgements: list[Judgement], neuron: str, premise: bool = False) -> Judgement:
+    """Return the judgement that decides for one kind of neuron: a constructed violation first."""
     alike = [one for one in judgements if one.labels["neuron"] == neuron]
-    finding = verdicts.decisive(one.finding for one in alike)
+    violations = [one for one in alike if one.finding.verdict == verdicts.VIOLATED]
+    alike = [one for one in violations if one.labels["input"] == CONSTRUCTED] or alike
+    finding = verdicts.decisive((one.finding for one in alike), premise=premise)
     return next((one for one in alike if one.finding is finding), Judgement(finding, {}))

@@ -245,7 +245,8 @@ def search(
     Parameters
     ----------
     claim
-        A claim from `spikelemma list NAME` that bounds single runs, or l1_times for sensitivity.
+        A claim from `spikelemma list NAME` that bounds single runs, l1_times for sensitivity, or
+        jump for two close inputs whose outputs differ most.
     out
         The folder for the case.
     length
@@ -271,6 +272,25 @@ def search(
     print(table.to_string(index=False, float_format="{:.4g}".format), end="\n\n")
     print((out / "README.txt").read_text(encoding="utf-8").split("\n\n")[0])
     print(f"The case is in {out}.{_previous(out)}")
+
+
+@app.command
+def verify(folder: Path, /) -> None:
+    """Check every certificate under a folder in interval arithmetic, with no engine.
+
+    Parameters
+    ----------
+    folder
+        A folder of results, or one counterexample.
+    """
+    from spikelemma.analysis import certificates
+
+    checks = certificates.verify(folder)
+    for one in checks:
+        print(one.folder, *one.lines, sep="\n    ")
+    if failed := [str(one.folder) for one in checks if not one.passed]:
+        _fail(f"{len(failed)} of {len(checks)} certificates fail: {', '.join(failed)}.", 1)
+    print(f"All {len(checks)} certificates hold.")
 
 
 @app.command

@@ -19,9 +19,18 @@ _COLOURS = {
 def print_verdicts(claims: pd.DataFrame) -> None:
     """Print rows of `claims.csv`, and then their notes."""
     console = Console(highlight=False, markup=False)
-    console.width = max(console.width, 90)  # so that no claim's name is cut in two
+    console.width = max(console.width, 110)  # so that no claim's name is cut in two
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
-    for name in ("claim", "verdict", "measured", "bound", "slack", "with LIF"):
+    for name in (
+        "claim",
+        "origin",
+        "verdict",
+        "evidence",
+        "measured",
+        "bound",
+        "slack",
+        "with LIF",
+    ):
         table.add_column(
             name,
             justify="right" if name in ("measured", "bound", "slack") else "left",
@@ -31,9 +40,12 @@ def print_verdicts(claims: pd.DataFrame) -> None:
     for row, (verdict, lif, _) in zip(claims.itertuples(), words.to_numpy(), strict=True):
         figures = [short(value) for value in (row.measured, row.bound, round(row.log10_slack, 2))]
         coloured = [Text(word, _COLOURS.get(word, "")) for word in (verdict, lif)]
-        table.add_row(row.claim, coloured[0], *figures, coloured[1])
+        table.add_row(row.claim, row.origin, coloured[0], row.evidence, *figures, coloured[1])
     console.print(table)
-    console.print("\nSlack is log10(bound / measured). A row without one compares exponents in S.")
+    console.print(
+        "\nSlack is log10(bound / measured). A row without one compares exponents, or pairs."
+    )
+    console.print("Origin: the paper's statement, one of its premises, or a reading of ours.")
     if (words == verdicts.PREMISE_UNMET).any(axis=None):
         console.print("premise-unmet: the circuit is outside the claim's assumptions, for instance")
         console.print("by a negative weight. The column `unmet` of runs.csv names those that fail.")

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ from spikelemma.analysis.inference.verdicts import ROUNDING
 from spikelemma.analysis.tables.text import short, write_csv
 from spikelemma.circuits import Circuit, InputError, load_circuit
 from spikelemma.circuits.description.circuit import user_equations
+from spikelemma.circuits.description.weights import entries
 from spikelemma.circuits.errors import suggest
 from spikelemma.circuits.files.delimited import PathLike
 from spikelemma.circuits.files.folders import publishing
@@ -22,13 +24,24 @@ from spikelemma.protocols.harness.cli.catalogue import protocol_named
 from spikelemma.protocols.harness.cli.names import PROTOCOLS
 from spikelemma.protocols.harness.execution.progress import waiting
 from spikelemma.protocols.harness.execution.settings import settings_for
-from spikelemma.protocols.harness.execution.study import Study
+from spikelemma.protocols.harness.execution.study import Case, Study
 from spikelemma.protocols.harness.reporting.counterexamples import KIND, write_counterexample
 from spikelemma.protocols.harness.search import searches
-from spikelemma.protocols.harness.search.sequences import Found, grow, polish, shrink
+from spikelemma.protocols.harness.search.borders import as_example
+from spikelemma.protocols.harness.search.climbing import climb
+from spikelemma.protocols.harness.search.jumps import find_jump
+from spikelemma.protocols.harness.search.sequences import Found, grow, polish
+from spikelemma.protocols.harness.search.shrinking import shrink, shrink_jump
 
 #: The search takes time quadratic in the length.
 MAX_LENGTH = 256
+
+#: The target that is no claim: two close inputs whose outputs differ most.
+JUMP = "jump"
+
+#: Shrinking tries the synapses one by one, so a circuit with more than these is left as it is.
+MAX_SHRUNK = 1000
+SMALLEST = "smallest"
 
 _SETTINGS = ("interval", "tail", "margin_floor", "search_effort")
 
@@ -55,9 +68,8 @@ def _searchable(claim: str | Claim) -> Claim:
     name, problem = (found, "is unknown")
     if isinstance(found, Claim):
         name, problem = found.name, "has no bound on single runs to search against"
-    raise InputError(
-        f"claim: {name!r} {problem}. {suggest(str(name), [c.name for c in ours if c.search])}"
-    )
+    known = [JUMP, *(one.name for one in ours if one.search)]
+    raise InputError(f"claim: {name!r} {problem}. {suggest(str(name), known)}")
 
 
 def _study(settings: Mapping[str, Any], seed: int) -> Study:
@@ -68,10 +80,14 @@ def _study(settings: Mapping[str, Any], seed: int) -> Study:
     return Study(settings_for("standard", {**settings, **window}), seed, "exact", jobs=1)
 
 
+def _can_shrink(circuit: Circuit) -> bool:
+    return sum(entries(p.weights).size for p in circuit.projections) <= MAX_SHRUNK
+
+
 def _search(
     study: Study, claim: Claim, circuit: Circuit, length: int, weights: bool
-) -> list[Found]:
-    """Return the best sequence of each length, and then the worst case polished and shrunk."""
+) -> tuple[list[Found], Found | None]:
+    """Return the best of each length and then the worst case, and any smallest violation."""
     interval, effort = study.settings.interval, study.settings.search_effort
     score, rng = searches.claim_score(study, claim), study.rng("search")
     guide = searches.sensitivity_score(study) if claim is SENSITIVITY else score
@@ -86,12 +102,17 @@ def _search(
             "that the circuit has what the claim is about and that its output fires, or lower "
             "margin_floor."
         )
+    if claim.search == "above floor":
+        best = climb(best, score, study, rng)
     best = polish(best, score, interval, effort, rng, weights=weights)
     least = best.score - min(_SHRINK_LOSS, best.score / 2 if best.score > 0 else math.inf)
-    return [*grown, shrink(best, score, interval, least)]
+    worst, smallest = shrink(best, score, interval, least, circuits=False), None
+    if worst.score > ROUNDING and _can_shrink(circuit):
+        smallest = shrink(worst, score, interval, min(worst.score, _SHRINK_LOSS))
+    return [*grown, worst], smallest
 
 
-def _account(claim: Claim, worst: pd.Series, spikes: int) -> str:
+def _account(claim: Claim, worst: pd.Series, case: Case) -> str:
     outcome = "It keeps within the bound."
     if worst["log10_slack"] < -ROUNDING:
         outcome = "It passes the bound" + (
@@ -99,9 +120,55 @@ def _account(claim: Claim, worst: pd.Series, spikes: int) -> str:
         )
     return (
         f"Claim {claim.name}: {claim.statement}.\nWorst found ({claim.quantity}): "
-        f"{short(worst['measured'])}, against {short(worst['bound'])}, with {spikes} input spikes "
-        f"in {worst['S']} tokens. {outcome}"
+        f"{short(worst['measured'])}, against {short(worst['bound'])}, with "
+        f"{len(case[1].time_ms)} input spikes in {worst['S']} tokens. {outcome}"
     )
+
+
+def _save_worst(
+    folder: Path, study: Study, claim: Claim, circuit: Circuit, length: int, weights: bool
+) -> pd.DataFrame:
+    found, smallest = _search(study, claim, circuit, length, weights)
+    rows = [searches.judged_rows(study, claim, [one.case], one.length) for one in found]
+    table = pd.concat([row for row in rows if len(row)], ignore_index=True).drop(columns="seed")
+    table.insert(0, "stage", ["grown"] * (len(table) - 1) + ["saved"])
+    write_csv(table, folder / "search.csv")
+    for place, one in [(folder / SMALLEST, smallest), (folder, found[-1])]:
+        if one:
+            row = searches.judged_rows(study, claim, [one.case], one.length).iloc[0]
+            end, account = Milliseconds(row["duration_ms"]), _account(claim, row, one.case)
+            facts = _facts(study, claim.name, row["measured"], length, weights)
+            certify_as = claim.name, study.settings.interval
+            write_counterexample(place, study, one.case, end, account, None, certify_as, **facts)
+    return table
+
+
+def _save_jump(folder: Path, study: Study, circuit: Circuit, length: int) -> pd.DataFrame:
+    jump = find_jump(study, circuit, length, study.rng("search"), floor=study.settings.margin_floor)
+    found = {"saved": (circuit, jump)}
+    if jump.cause and _can_shrink(circuit):
+        found[SMALLEST] = shrink_jump(study, circuit, jump)
+    table = pd.DataFrame(
+        {"stage": stage, "kind": one.kind, "event": one.cause.event if one.cause else ""}
+        | {"input_distance_ms": one.input_distance, "output_distance_ms": one.output_distance}
+        | {"min_margin": min(one.margins), "duration_ms": one.duration_ms}
+        for stage, (_, one) in found.items()
+    )
+    write_csv(table, folder / "search.csv")
+    for stage, (network, one) in reversed(found.items()):
+        example = as_example(one, network, length, study.settings.interval)
+        place = folder / SMALLEST if stage == SMALLEST else folder
+        facts = _facts(study, JUMP, one.output_distance, length, False)
+        write_counterexample(
+            place, study, (network, one.pair), example.duration, example.shows, **facts
+        )
+    return table
+
+
+def _facts(study: Study, name: str, measured: float, length: int, weights: bool) -> dict[str, Any]:
+    settings = study.settings.model_dump(mode="json", include=set(_SETTINGS))
+    search = {"length": length, "weights": weights, **settings}
+    return {"claim": name, "measured": float(measured), "search": search}
 
 
 def find_worst_case(
@@ -118,38 +185,28 @@ def find_worst_case(
 
     `claim` bounds single runs, or is "l1_times" for the sensitivity itself. `weights`
     searches those too. `settings` may change `interval`, `tail`, `margin_floor` and
-    `search_effort`. The worst case is shrunk and saved in `out`, for `spikelemma simulate`.
+    `search_effort`. The worst input is shrunk and saved in `out`, for `spikelemma simulate`. If it
+    passes the bound, the folder `smallest` has the smallest circuit found that still does.
 
     Returns a row for the worst sequence `grown` to each length S, and a last row for the one
     `saved`: `stage`, `S`, `measured`, `bound`, `log10_slack`, `premises_held`, `min_margin` and
     `duration_ms`, which ends before any spike whose margin is below the floor.
+
+    "jump" searches for two inputs at most 1e-6 ms apart whose outputs differ most, and saves them
+    as trials 0 and 1. Its rows have `stage`, `kind`, `event`, `input_distance_ms`,
+    `output_distance_ms`, `min_margin` and `duration_ms`.
     """
-    target, study = _searchable(claim), _study(settings or {}, seed)
+    target = None if str(claim).lower() == JUMP else _searchable(claim)
+    study = _study(settings or {}, seed)
     network = load_circuit(circuit) if isinstance(circuit, str | os.PathLike) else circuit
     if reason := user_equations(network):
         raise InputError(f"circuit: {reason}, and the search needs the built-in neuron.")
     if length < 1:
         raise InputError(f"length: got {length}. Give 1 or more tokens.")
     check_limit(length, MAX_LENGTH, "tokens in a search", "Give a shorter length.")
+    if weights and not target:
+        raise InputError("weights: the search for a jump moves inputs only. Leave this option out.")
     with publishing(out, KIND) as staging, waiting("searching"):
-        found = _search(study, target, network, length, weights)
-        rows = [searches.judged_rows(study, target, [one.case], one.length) for one in found]
-        table = pd.concat([row for row in rows if len(row)], ignore_index=True).drop(columns="seed")
-        table.insert(0, "stage", ["grown"] * (len(table) - 1) + ["saved"])
-        write_csv(table, staging / "search.csv")
-        worst, case = table.iloc[-1], found[-1].case
-        write_counterexample(
-            staging,
-            study,
-            case,
-            Milliseconds(worst["duration_ms"]),
-            _account(target, worst, len(case[1].time_ms)),
-            claim=target.name,
-            measured=float(worst["measured"]),
-            search={
-                "length": length,
-                "weights": weights,
-                **study.settings.model_dump(mode="json", include=set(_SETTINGS)),
-            },
-        )
-    return table
+        if target:
+            return _save_worst(staging, study, target, network, length, weights)
+        return _save_jump(staging, study, network, length)

@@ -1,10 +1,15 @@
 """Counterexamples as folders that `spikelemma simulate` replays."""
 
+import math
 from pathlib import Path
 from typing import Any
 
+from spikelemma.analysis.certificates import certify
+from spikelemma.analysis.certificates.claims import RULES
+from spikelemma.analysis.inference.verdicts import Finding
 from spikelemma.analysis.tables.text import short
 from spikelemma.circuits import Circuit, save_circuit, save_stimulus
+from spikelemma.circuits.counterexamples import Counterexample
 from spikelemma.circuits.files.folders import write_manifest
 from spikelemma.circuits.units import Milliseconds
 from spikelemma.protocols.harness.claims.claim import Claim
@@ -27,10 +32,15 @@ def write_counterexample(
     duration: Milliseconds,
     account: str,
     control: Circuit | None = None,
+    certify_as: tuple[str, float] | None = None,
     **facts: Any,
 ) -> None:
-    """Write a run's circuit and input, what they show, and the commands that repeat it."""
+    """Write a run's circuit and input, what they show, and the commands that repeat it.
+
+    Given a claim's name and the tokens' interval, add a certificate if the checker accepts it.
+    """
     dt = Milliseconds(study.compute("replay", _step_used, [(study.measuring, case, duration)])[0])
+    folder.mkdir(exist_ok=True)
     save_circuit(case[0], folder / "circuit.toml")
     save_stimulus(case[1], folder / "input.csv")
     engine = "--engine exact" if study.engine == "exact" else f'--dt "{dt}"'
@@ -45,12 +55,39 @@ def write_counterexample(
             f"spikelemma simulate control.toml {options} --out control",
             "spikelemma analyse control",
         ]
+    if (
+        certify_as
+        and certify_as[0] in RULES
+        and certify(folder, certify_as[0], duration, certify_as[1])
+    ):
+        commands += ["", "To check its certificate, with no engine:", "", "spikelemma verify ."]
     text = "\n".join([account, "", "To replay it, in this folder:", "", *commands, ""])
     (folder / "README.txt").write_text(text, encoding="utf-8")
     configuration = {"duration": str(duration), "dt": str(dt)}
     write_manifest(
         folder, KIND, configuration=configuration, seed=study.seed, engine=study.engine, **facts
     )
+
+
+def _account(claim: Claim, finding: Finding) -> str:
+    against = "" if math.isnan(finding.bound) else f", against {short(finding.bound)}"
+    return (
+        f"Claim {claim.name}: {claim.statement}.\n"
+        f"Measured ({claim.quantity}): {short(finding.measured)}{against}."
+    )
+
+
+def write_example(
+    claim: Claim, study: Study, example: Counterexample, finding: Finding, folder: Path
+) -> None:
+    """Save a constructed case, or a pair that the search found."""
+    case, account = (
+        (example.circuit, example.stimulus),
+        f"{_account(claim, finding)}\n{example.shows}",
+    )
+    facts = {"claim": claim.name, "measured": finding.measured}
+    certify_as = claim.name, example.interval
+    write_counterexample(folder, study, case, example.duration, account, None, certify_as, **facts)
 
 
 def write_run(claim: Claim, swept: Sweep, judged: Judgement, folder: Path) -> None:
@@ -60,15 +97,14 @@ def write_run(claim: Claim, swept: Sweep, judged: Judgement, folder: Path) -> No
     condition, control = swept.condition(**labels), swept.condition(**labels | {"variant": CONTROL})
     if condition is None or run is None:
         raise LookupError(f"{claim.name} has rows for {labels}, which was not swept")
-    where = run._asdict() | judged.labels
-    account = (
-        f"Claim {claim.name}: {claim.statement}.\nMeasured ({claim.quantity}): "
-        f"{short(finding.measured)}, against {short(finding.bound)}.\nThis run: "
-        f"{', '.join(f'{key} {value}' for key, value in where.items() if value != '')}."
-    )
+    if condition.scenario.examples:
+        return write_example(claim, study, condition.scenario.examples[run.seed], finding, folder)
+    where = [
+        f"{key} {value}" for key, value in (run._asdict() | judged.labels).items() if value != ""
+    ]
+    account = f"{_account(claim, finding)}\nThis run: {', '.join(where)}."
     without = control.case(run.seed, run.S)[0] if control and control is not condition else None
-    case, facts = (
-        condition.case(run.seed, run.S),
-        {"claim": claim.name, "measured": finding.measured},
-    )
-    write_counterexample(folder, study, case, study.duration(run.S), account, without, **facts)
+    case, end = condition.case(run.seed, run.S), study.duration(run.S)
+    facts = {"claim": claim.name, "measured": finding.measured}
+    certify_as = (claim.name, study.settings.interval) if run.neuron == claim.neuron else None
+    return write_counterexample(folder, study, case, end, account, without, certify_as, **facts)

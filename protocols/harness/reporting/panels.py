@@ -12,6 +12,7 @@ from spikelemma.analysis.plots.figures import Panel
 from spikelemma.analysis.plots.style import literal
 from spikelemma.circuits.units import Milliseconds
 from spikelemma.protocols.harness.claims.claim import Claim, claim_rows
+from spikelemma.protocols.harness.claims.judging import judged_on
 from spikelemma.protocols.harness.execution.study import Case, Study
 from spikelemma.protocols.harness.reporting.results import Figure
 from spikelemma.protocols.harness.sweeps import inputs
@@ -165,6 +166,6 @@ def lipschitz(swept: Sweep, names: Sequence[str]) -> dict[str, Panel]:
 
 def of_claim(claim: Claim, swept: Sweep, names: Sequence[str]) -> dict[str, Panel]:
     """What a claim measures on ordinary input, and any bound."""
-    rows = select(claim_rows(claim, swept.then(claim.on) if claim.on else swept))
+    rows = select(claim_rows(claim, judged_on(claim, swept)))
     rows, bounds = (with_slack(rows), {"bound": "bound"}) if claim.bounded else (rows, None)
     return {claim.name: curves(rows, "measured", literal(claim.quantity), bounds=bounds)}

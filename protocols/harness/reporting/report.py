@@ -77,11 +77,11 @@ def _claims(folder: Path, files: list[str]) -> list[dict[str, Any]]:
         claims.append(
             {key: _cell(value) for key, value in row.items()}
             | {
-                "method": _cell(row.get("method")),
+                **{key: _cell(row.get(key)) for key in ("method", "origin", "source", "evidence")},
                 "conditions": None
                 if of_claim is None or of_claim.empty
                 else _table(of_claim.drop(columns="claim")),
-                "evidence": list(filter(None, (_counterexample(folder.parent, p) for p in saved))),
+                "cases": list(filter(None, (_counterexample(folder.parent, p) for p in saved))),
             }
         )
     return claims

@@ -5,15 +5,28 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from spikelemma.analysis.inference.verdicts import VIOLATED
+from spikelemma.analysis.certificates.folders import CERTIFICATE
+from spikelemma.analysis.inference.verdicts import (
+    NOTHING_MEASURED,
+    PREMISE_UNMET,
+    VIOLATED,
+    Finding,
+)
 from spikelemma.analysis.plots.figures import Panel, save_panels
 from spikelemma.analysis.tables.latex import write_latex
 from spikelemma.analysis.tables.text import write_csv
 from spikelemma.protocols.harness.claims.claim import Claim, check_name
-from spikelemma.protocols.harness.claims.judging import Judgement, judge_conditions, overall
-from spikelemma.protocols.harness.reporting.counterexamples import write_run
+from spikelemma.protocols.harness.claims.judging import (
+    Judgement,
+    judge_conditions,
+    judged_on,
+    overall,
+)
+from spikelemma.protocols.harness.execution.study import Study
+from spikelemma.protocols.harness.reporting.counterexamples import write_example, write_run
 from spikelemma.protocols.harness.sweeps.labels import LIF
 from spikelemma.protocols.harness.sweeps.sweep import CONDITION, Sweep
 
@@ -24,6 +37,7 @@ _WHERE = ["variant", "input", "part", "seed", "S"]
 CLAIM_COLUMNS = [
     *("claim", "statement", *_FIGURES, *_DETAILS, "quantity", *_WHERE),
     *("counterexample", "verdict_lif", "counterexample_lif", "note", "method"),
+    *("origin", "source", "evidence"),
 ]
 _CONDITION_COLUMNS = [
     *("claim", "neuron", *_WHERE, *_FIGURES, *_DETAILS, "rows_judged", "rows_excluded", "note")
@@ -57,7 +71,7 @@ Output = Table | Figure | Callable[[Path], object]
 def write_claims(claims: pd.DataFrame, folder: Path) -> None:
     """Write the table of verdicts, as CSV and LaTeX."""
     write_csv(claims, folder / "claims.csv")
-    shown = claims[["claim", "statement", *_FIGURES, "verdict_lif"]]
+    shown = claims[["claim", "origin", "statement", *_FIGURES, "evidence", "verdict_lif"]]
     caption = "Verdicts for nLIF neurons, and for the same claims carried over to LIF neurons."
     write_latex(shown.rename(columns={"verdict_lif": "LIF"}), folder / "claims.tex", caption)
 
@@ -74,36 +88,73 @@ class Results:
         self.captions: dict[str, str] = {}
         folder.mkdir()
 
-    def judge(self, claim: Claim, measured: object) -> None:
+    def judge(self, claim: Claim, measured: object, study: Study) -> None:
         """Judge a claim on a sweep, or on what a protocol's measuring step returned."""
-        if isinstance(measured, Sweep):
-            measured = measured.then(claim.on) if claim.on else measured
+        if claim.on is Study:
+            row, measured = self._on_its_own(claim, study), study
+        elif isinstance(measured, Sweep):
+            measured = judged_on(claim, measured)
             row = self._on_sweep(claim, measured)
         else:
-            finding = claim.judge(claim.rows(measured), 1)
-            row = Judgement(finding, {}).cells()
-            if finding.verdict == VIOLATED and claim.counterexample:
-                save = partial(claim.counterexample, claim, measured, finding)
-                row["counterexample"] = self._saved(claim.name, save)
+            save = claim.counterexample and partial(claim.counterexample, claim, measured)
+            row = self._on_rows(claim, claim.rows(measured), save)
         notes = str(row["note"]), claim.note(measured) if callable(claim.note) else claim.note
-        row |= {"claim": claim.name, "statement": claim.statement}
+        row |= {"claim": claim.name, "statement": claim.statement, "method": claim.method}
+        row |= {
+            "origin": claim.origin,
+            "source": claim.source,
+            "evidence": self._evidence(claim, row, study),
+        }
         row |= {
             "quantity": row["quantity"] or claim.quantity,
             "note": " ".join(filter(None, notes)),
         }
         self._claims.append(row)
 
+    def _evidence(self, claim: Claim, row: dict[str, object], study: Study) -> str:
+        """A proof counts only if the run bears it out, and only on our circuits."""
+        if (saved := row.get("counterexample")) and (
+            self.folder.parent / str(saved) / CERTIFICATE
+        ).exists():
+            return "certified"
+        if claim.proof == "by construction":
+            return claim.proof
+        proved = claim.proof == row["verdict"] and not study.circuit
+        return "proved" if proved else "measured"
+
+    def _on_rows(
+        self, claim: Claim, rows: pd.DataFrame, save: Callable[[Finding, Path], None] | None
+    ) -> dict[str, object]:
+        finding = claim.judge(rows, 1)
+        if len(rows) and not np.any(rows.get("premises_held", True)):
+            finding = finding._replace(verdict=PREMISE_UNMET, premises_held=False)
+        row = Judgement(finding, {}).cells()
+        if finding.verdict == VIOLATED and save:
+            row["counterexample"] = self._saved(claim.name, partial(save, finding))
+        return row
+
+    def _on_its_own(self, claim: Claim, study: Study) -> dict[str, object]:
+        """Judge a claim that measures for itself, and keep its rows as a table."""
+        if claim.case and study.circuit:
+            note = "It rests on circuits of ours, so it is judged only in a run without --circuit."
+            return Judgement(NOTHING_MEASURED._replace(note=note), {}).cells()
+        (rows,) = study.compute(claim.name, claim.rows, [(study.exact,)])
+        self.add(Table(claim.name, rows))
+        return self._on_rows(
+            claim, rows, partial(write_example, claim, study, claim.case) if claim.case else None
+        )
+
     def _on_sweep(self, claim: Claim, swept: Sweep) -> dict[str, object]:
         """Judge a claim on the neurons that it is about, and carried over to LIF neurons."""
         judgements = judge_conditions(claim, swept)
         self._conditions += [{"claim": claim.name, **one.cells()} for one in judgements]
-        main, lif = overall(judgements, claim.neuron), overall(judgements, LIF)
+        main, lif = (overall(judgements, n, claim.origin == "premise") for n in (claim.neuron, LIF))
         row = main.cells() | {"verdict_lif": lif.finding.verdict if lif.labels else ""}
         for column, one in {"counterexample": main, "counterexample_lif": lif}.items():
             if one.finding.verdict == VIOLATED:
                 name = claim.name if one is main else f"{claim.name}-lif"
                 row[column] = self._saved(name, partial(write_run, claim, swept, one))
-        return row | {"method": claim.method}
+        return row
 
     def _saved(self, name: str, save: Callable[[Path], None]) -> str:
         """Save a counterexample, and return its path within the results."""

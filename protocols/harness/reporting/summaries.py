@@ -11,7 +11,7 @@ from spikelemma.protocols.harness.execution.progress import announce
 from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.harness.reporting.results import Table
 from spikelemma.protocols.harness.sweeps.conditions import Choice
-from spikelemma.protocols.harness.sweeps.labels import CONTROL
+from spikelemma.protocols.harness.sweeps.labels import ACROSS, CONTROL
 from spikelemma.protocols.harness.sweeps.measurement import AGREEMENT_MS
 from spikelemma.protocols.harness.sweeps.sweep import (
     CONDITION,
@@ -23,7 +23,7 @@ from spikelemma.protocols.harness.sweeps.sweep import (
     worst_found,
 )
 
-__all__ = ["agreement", "growth", "overview", "standard"]
+__all__ = ["agreement", "growth", "overview", "pairs", "standard"]
 
 HEADLINE = "overview"
 
@@ -133,6 +133,16 @@ def overview(choice: Choice, *labels: str) -> Callable[[Sweep], Iterator[Table]]
         yield Table(HEADLINE, shown[columns])
 
     return table
+
+
+def pairs(swept: Sweep) -> Iterator[Table]:
+    """The close pairs of inputs that the search for jumps found, and what lies between them."""
+    columns = ["kind", "cause", "input_distance_ms", "output_distance_ms", "ratio", "count_changed"]
+    found = swept.runs[swept.runs["input"] == ACROSS]
+    yield Table(
+        "pairs",
+        found.reindex(columns=[*RUN, *columns, "jump", "min_margin", "log10_bound", "unmet"]),
+    )
 
 
 def standard(swept: Sweep) -> Iterator[Table]:

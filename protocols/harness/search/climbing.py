@@ -5,9 +5,9 @@ import numpy as np
 from spikelemma.analysis.measures.comparison import first_graze
 from spikelemma.analysis.measures.replay import Array
 from spikelemma.circuits import Stimulus
+from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.harness.search import directions
-from spikelemma.protocols.harness.searches.search import Found, Score
-from spikelemma.protocols.harness.work.study import Study
+from spikelemma.protocols.harness.search.sequences import Found, Score
 
 #: Line searches in one climb.
 _ROUNDS = 40

@@ -13,7 +13,7 @@ from spikelemma.analysis.measures.replay import Array, Indices, Replay, replays
 from spikelemma.analysis.measures.sensitivity import norms
 from spikelemma.circuits import Circuit, Stimulus
 from spikelemma.circuits.units import Milliseconds
-from spikelemma.protocols.harness.work.study import Case, Study
+from spikelemma.protocols.harness.execution.study import Case, Study
 
 #: The most spikes that are differentiated to choose one.
 _CANDIDATES = 64

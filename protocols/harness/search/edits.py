@@ -10,7 +10,7 @@ from spikelemma.analysis.measures.replay import Array, Indices
 from spikelemma.circuits import Stimulus, Synapses
 from spikelemma.circuits.description.weights import Weights, entries, with_entries
 from spikelemma.circuits.description.wiring import INPUT
-from spikelemma.protocols.harness.work.study import Case
+from spikelemma.protocols.harness.execution.study import Case
 
 Edit: TypeAlias = Callable[[], Case]
 

@@ -9,7 +9,7 @@ import numpy as np
 from spikelemma.circuits import InputError, Stimulus
 from spikelemma.protocols.harness.search import directions
 from spikelemma.protocols.harness.search.segments import Run, Segment
-from spikelemma.protocols.harness.searches.search import random_token
+from spikelemma.protocols.harness.search.sequences import random_token
 
 #: The most steps of one walk.
 _STEPS = 8

@@ -13,12 +13,12 @@ from spikelemma.analysis.measures.replay import replays
 from spikelemma.circuits import Circuit, Stimulus
 from spikelemma.circuits.errors import EngineError
 from spikelemma.circuits.units import Milliseconds
+from spikelemma.protocols.harness.execution.content import storable
+from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.harness.search import directions
 from spikelemma.protocols.harness.search.exploring import Tokens
 from spikelemma.protocols.harness.search.kinds import JUMP, KINDS, SLOPE, kind_at
 from spikelemma.protocols.harness.search.segments import Run, Segment, close_in
-from spikelemma.protocols.harness.work.content import storable
-from spikelemma.protocols.harness.work.study import Study
 
 #: The furthest apart that a pair's inputs are. They are made a little closer, to allow rounding.
 APART_MS = 1e-6
@@ -110,7 +110,7 @@ def examine(study: Study, circuit: Circuit, pair: Stimulus, duration: Millisecon
     A spike that runs off is an unbounded slope only in a run that is long enough to follow it:
     see `long_duration`. In a shorter one the slope is steep and finite.
 
-    >>> from spikelemma.protocols.harness.work.settings import settings_for
+    >>> from spikelemma.protocols.harness.execution.settings import settings_for
     >>> circuit = Circuit.stack(2, [{"size": 1, "weights": [[1.5, -1.5]]}])
     >>> pair = Stimulus([0, 1, 0, 1], [0, 5, 0, 6], trial=[0, 0, 1, 1])
     >>> found = examine(Study(settings_for("quick", {})), circuit, pair, Milliseconds(30))

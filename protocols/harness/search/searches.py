@@ -10,21 +10,30 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from spikelemma.analysis.inference.verdicts import at_least, with_slack
+from spikelemma.analysis.inference.verdicts import with_slack
 from spikelemma.analysis.measures.comparison import cut_short, first_graze
 from spikelemma.analysis.measures.replay import Replay, replays
 from spikelemma.analysis.measures.sensitivity import norms
-from spikelemma.circuits import Circuit, Recording, Stimulus
+from spikelemma.circuits import Circuit, Recording
 from spikelemma.protocols.harness.claims.claim import Claim, claim_rows
 from spikelemma.protocols.harness.execution.study import Case, Study
-from spikelemma.protocols.harness.search.borders import across_pieces, with_pairs
+from spikelemma.protocols.harness.search.borders import across_pieces, with_jumps, with_pairs
+from spikelemma.protocols.harness.search.climbing import climb
 from spikelemma.protocols.harness.search.sequences import Found, Score, grow, polish
 from spikelemma.protocols.harness.sweeps.conditions import Choice, Condition, Design, Scenario, Step
+from spikelemma.protocols.harness.sweeps.examples import first_token
 from spikelemma.protocols.harness.sweeps.labels import AS_GIVEN, CONTROL, GRAZING, NEURONS, SEARCHED
 from spikelemma.protocols.harness.sweeps.measurement import measure_recordings
 from spikelemma.protocols.harness.sweeps.sweep import Run, tabulate
 
-__all__ = ["across_pieces", "least_slack", "most_sensitive", "smallest_margin", "with_pairs"]
+__all__ = [
+    "across_pieces",
+    "least_slack",
+    "most_sensitive",
+    "smallest_margin",
+    "with_jumps",
+    "with_pairs",
+]
 
 #: The most output spikes of the newest token that rank a candidate.
 _RANKED_SPIKES = 64
@@ -53,13 +62,6 @@ def sensitivity_score(study: Study) -> Score:
     return lambda cases, length: [one(replay, length) for replay in _replays(study, cases, length)]
 
 
-def _first_token(case: Case, interval: float) -> Case:
-    """Return the case of one token on which the bound L^S rests."""
-    circuit, stimulus = case
-    early = stimulus.time_ms < interval
-    return circuit, Stimulus(stimulus.channel[early], stimulus.time_ms[early])
-
-
 def judged_rows(study: Study, claim: Claim, cases: Sequence[Case], length: int) -> pd.DataFrame:
     """Return each case's row of least slack under a claim, with the case's number as `seed`.
 
@@ -68,7 +70,7 @@ def judged_rows(study: Study, claim: Claim, cases: Sequence[Case], length: int) 
     floor = study.settings.margin_floor if claim.search == "above floor" else 0
     runs = {length: cases}
     if length > 1:
-        runs[1] = [_first_token(case, study.settings.interval) for case in cases]
+        runs[1] = [first_token(case, study.settings.interval) for case in cases]
     measured, durations = [], []
     for n, batch in runs.items():
         recordings = _simulate(study, batch, n)
@@ -78,7 +80,7 @@ def judged_rows(study: Study, claim: Claim, cases: Sequence[Case], length: int) 
             measured.append((Run(AS_GIVEN, claim.neuron, SEARCHED, seed, n), one))
             durations.append(float(recordings[seed].duration))
     swept = tabulate(Design(study, {}), measured)
-    rows = with_slack(claim_rows(claim, swept), upper=claim.judge is not at_least)
+    rows = with_slack(claim_rows(claim, swept), upper=claim.upper)
     rows = (
         rows[rows["S"] == length]
         .dropna(subset="log10_slack")
@@ -108,7 +110,9 @@ def _chosen(
 
 def _grown(study: Study, circuit: Circuit, longest: int, purpose: str) -> list[Found]:
     interval, effort = study.settings.interval, study.settings.search_effort
-    return grow(circuit, longest, sensitivity_score(study), interval, effort, study.rng(purpose))
+    score, rng = sensitivity_score(study), study.rng(purpose)
+    *shorter, whole = grow(circuit, longest, score, interval, effort, rng)
+    return [*shorter, climb(whole, score, study, rng, rounds=effort)]
 
 
 def most_sensitive(variants: Choice = list) -> Step:
@@ -156,7 +160,7 @@ def _tightest(
     ]
     found, interval = study.compute("search", _polished, calls), study.settings.interval
     return [
-        _chosen(c, name, {1: _first_token(case, interval), length: case}, {})
+        _chosen(c, name, {1: first_token(case, interval), length: case}, {})
         for c, case in zip(targets, found, strict=True)
     ]
 

@@ -16,8 +16,8 @@ from spikelemma.circuits import Circuit, InputError, Recording, Stimulus
 from spikelemma.circuits.inputs.stimulus import rows_of
 from spikelemma.circuits.recording import Events
 from spikelemma.circuits.units import Milliseconds
+from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.harness.search.directions import EDGE_MS
-from spikelemma.protocols.harness.work.study import Study
 
 #: Outputs this close have met. Spike times of small margin carry about a hundredth of it as error.
 ROUNDING_MS = 1e-7

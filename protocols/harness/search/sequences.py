@@ -3,7 +3,6 @@
 An input here is a sequence of tokens: every spike stays within its own token's interval.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -111,24 +110,3 @@ def polish(
         else:
             scale /= 4
     return best
-
-
-def shrink(found: Found, score: Score, interval: float, least: float) -> Found:
-    """Drop last tokens, and then single spikes, for as long as the score stays at `least`."""
-    circuit, stimulus = found.case
-
-    def attempt(kept: np.ndarray, length: int) -> Found | None:
-        case = circuit, Stimulus(stimulus.channel[kept], stimulus.time_ms[kept])
-        smaller = _ranked([case], length, score)[0]
-        return smaller if smaller.score >= least and smaller.score > -math.inf else None
-
-    kept = np.ones(len(stimulus.time_ms), np.bool_)
-    for length in range(1, found.length):
-        if smaller := attempt(early := stimulus.time_ms < length * interval, length):
-            found, kept = smaller, early
-            break
-    for spike in np.flatnonzero(kept)[::-1]:
-        fewer = kept & (np.arange(len(kept)) != spike)
-        if smaller := attempt(fewer, found.length):
-            found, kept = smaller, fewer
-    return found

@@ -14,12 +14,12 @@ from spikelemma.circuits import Circuit, InputError, Stimulus
 from spikelemma.circuits.description.weights import entries
 from spikelemma.circuits.errors import EngineError
 from spikelemma.circuits.units import Milliseconds
+from spikelemma.protocols.harness.execution.study import Case, Study
 from spikelemma.protocols.harness.search import edits
 from spikelemma.protocols.harness.search.edits import Edit
 from spikelemma.protocols.harness.search.jumps import APART_MS, Jump, examine, measure
 from spikelemma.protocols.harness.search.segments import Run, Segment
-from spikelemma.protocols.harness.searches.search import Found, Score
-from spikelemma.protocols.harness.work.study import Case, Study
+from spikelemma.protocols.harness.search.sequences import Found, Score
 
 #: Tries a smaller case: returns it, or one near it, if that shows the same thing, or else None.
 Attempt: TypeAlias = Callable[[Case], Case | None]

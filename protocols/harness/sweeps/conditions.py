@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
+from spikelemma.circuits.counterexamples import Counterexample
 from spikelemma.circuits.errors import InputError, suggest
 from spikelemma.protocols.harness.execution.settings import Settings
 from spikelemma.protocols.harness.execution.study import Case, Study
@@ -31,6 +32,8 @@ class Scenario(NamedTuple):
     seeds: range
     #: For the most sensitive inputs: the largest `l1_times` found within each length.
     record: Mapping[int, float] = {}
+    #: For cases with a timing of their own: the one that each seed is taken from.
+    examples: Sequence[Counterexample] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -103,7 +103,7 @@ class Sweep:
         )
 
     def ratios_to_control(self) -> pd.DataFrame:
-        """Return `lipschitz` with each constant divided by the control's on the same input."""
+        """Each Lipschitz constant of a variant, over the control's on the same seed and input."""
         rows = self.lipschitz()
         keys, control = [*RUN[1:], "part"], rows["variant"] == CONTROL
         both = rows[~control].merge(

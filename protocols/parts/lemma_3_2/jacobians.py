@@ -12,7 +12,7 @@ from spikelemma.analysis.plots.panels import levels
 from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.harness.reporting.results import Table
 from spikelemma.protocols.harness.sweeps.conditions import Condition
-from spikelemma.protocols.harness.sweeps.cuts import first_layer
+from spikelemma.protocols.harness.sweeps.further import first_layer
 from spikelemma.protocols.harness.sweeps.labels import CONTROL, NLIF
 from spikelemma.protocols.harness.sweeps.sweep import RUN, Sweep, select, treated
 

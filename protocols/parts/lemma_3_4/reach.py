@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from spikelemma.analysis.inference.growth import last_three
 from spikelemma.analysis.inference.verdicts import grows_as
+from spikelemma.analysis.measures.memory import Hearing, hearing
 from spikelemma.analysis.plots import panels
 from spikelemma.protocols.harness.execution.settings import Settings
+from spikelemma.protocols.harness.execution.study import Case, Study
 from spikelemma.protocols.harness.reporting.panels import TOTAL, curves
 from spikelemma.protocols.harness.reporting.results import Figure, Table
 from spikelemma.protocols.harness.search.searches import most_sensitive
@@ -36,8 +39,29 @@ def mechanisms(settings: Settings) -> conditions.Variants:
     return {name: {**conditions.NO_MECHANISM, **changes} for name, changes in variants.items()}
 
 
+def _heard(study: Study, case: Case, length: int, window: float, seed: int) -> tuple[float, ...]:
+    simulate, rng = (
+        partial(study.simulate, duration=study.duration(length)),
+        study.rng("values", seed),
+    )
+    return tuple(hearing(*case, simulate, interval=study.settings.interval, window=window, rng=rng))
+
+
+def _by_value(design: conditions.Design) -> pd.DataFrame:
+    """Change tokens' values on the longest sequence, and see which of them change the output."""
+    study, length = design.study, max(design.study.lengths)
+    window = min(float(study.settings.window), 0.999 * study.settings.interval)
+    runs = list(product(design.conditions, study.seeds))
+    calls = [
+        (study.measuring.exact, c.case(seed, length), length, window, seed) for c, seed in runs
+    ]
+    heard = study.compute("reach and memory", _heard, calls)
+    table = pd.DataFrame(heard, [c.variant for c, _ in runs], Hearing._fields).groupby(level=0)
+    return table.agg({"reach": "median", "memory": "median", "last_share": "mean"})
+
+
 def _table(swept: Sweep, worst: pd.DataFrame) -> pd.DataFrame:
-    rows, found = [], worst.groupby("variant")["l1_times"].max()
+    heard, rows, found = _by_value(swept.design), [], worst.groupby("variant")["l1_times"].max()
     groups = select(swept.runs).groupby("variant", sort=False)
     for variant, runs in groups:
         last = last_three(runs)
@@ -46,7 +70,10 @@ def _table(swept: Sweep, worst: pd.DataFrame) -> pd.DataFrame:
         rows.append(
             {
                 "variant": variant,
-                **longest[["S", "reach", "l1_times", "l1_weights"]].median(),
+                "S": longest["S"].max(),
+                **heard.loc[variant],
+                "causal_reach": longest["reach"].median(),
+                **longest[["l1_times", "l1_weights"]].median(),
                 "worst_l1_times": found.get(variant, np.nan),
                 "exponent": flat.measured,
                 "low": flat.interval_low,
@@ -69,10 +96,13 @@ def sensitivity_against_reach(lemma: Sweep) -> Iterator[Table | Figure]:
     yield Table(
         "reach",
         table := _table(swept, worst),
-        "Sensitivity against reach on the longest sequence (medians over seeds), the worst "
-        "l1_times that the search found, the exponent in S of L on the three longest sequences "
-        "with its 95% interval, whether that shows L to be bounded, and the share of runs in which "
-        "a small jitter changed the number of spikes.",
+        "Sensitivity against reach on the longest sequence, as medians over seeds. Reach is the "
+        "last token whose values change the output, memory how far back that holds for the last "
+        "token's output, and last share the mean share of that token's values that change it. "
+        "Causal reach is the last token in a causal set. Then come the worst l1_times that the "
+        "search found, the exponent in S of L on the three longest sequences with its interval, "
+        "whether that shows L to be bounded inside pieces, and the share of runs in which a small "
+        "jitter changed the number of spikes.",
     )
     longest, candidates = table["S"].max(), select(swept.runs, searched)
     yield Figure(
@@ -82,7 +112,7 @@ def sensitivity_against_reach(lemma: Sweep) -> Iterator[Table | Figure]:
                 swept.runs,
                 "reach",
                 "l1_total",
-                labels=("Last token heard", TOTAL),
+                labels=("Last token in a causal set", TOTAL),
             ),
             "Growth with $S$": curves(candidates, "l1_total", TOTAL),
             "Sensitivity to input times": partial(panels.against_bound, candidates, worst),

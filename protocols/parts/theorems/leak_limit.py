@@ -3,6 +3,8 @@
 The ratio can fall in two ways, by a slower leak or by denser tokens, and they are tried apart.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +12,7 @@ from spikelemma.analysis.inference import verdicts
 from spikelemma.analysis.inference.growth import exponent
 from spikelemma.circuits.units import Milliseconds
 from spikelemma.protocols.harness.execution.study import Case, Study
+from spikelemma.protocols.harness.search.borders import across_pieces
 from spikelemma.protocols.harness.sweeps.conditions import Condition, Scenario
 from spikelemma.protocols.harness.sweeps.inputs import ordinary
 from spikelemma.protocols.harness.sweeps.labels import CONTROL, LIF, NLIF
@@ -21,9 +24,17 @@ RATIOS = tuple(10.0**-k for k in range(1, 8))
 #: Constants that differ by less than this share count as the same.
 SAME = 0.01
 
+#: The ratios at which denser tokens are searched for jumps.
+STEPS = 1e-1, 1e-3, 1e-5
+
 
 def _name(route: str, ratio: float) -> str:
     return f"{route}, {ratio:g}"
+
+
+def _paced(study: Study, interval: float) -> Study:
+    window = interval * (study.settings.window / study.settings.interval)
+    return study.with_settings(interval=Milliseconds(interval), window=Milliseconds(window))
 
 
 def _pair(study: Study, route: str, ratio: float, length: int) -> list[Condition]:
@@ -32,8 +43,7 @@ def _pair(study: Study, route: str, ratio: float, length: int) -> list[Condition
     tau_m, interval = settings.interval / ratio, float(settings.interval)
     if route == DENSER:
         tau_m, interval = settings.tau_m, settings.tau_m * ratio
-    window = interval * (settings.window / settings.interval)
-    paced = study.with_settings(interval=Milliseconds(interval), window=Milliseconds(window))
+    paced = _paced(study, interval)
 
     def make(neuron: str, seed: int, length: int) -> Case:
         return ordinary.make(paced, NLIF, seed, length)
@@ -85,3 +95,47 @@ def in_words(swept: Sweep) -> str:
     return (
         f"At a ratio of {RATIOS[-1]:g} the largest relative difference is {left}." if left else ""
     )
+
+
+def small_steps(swept: Sweep) -> Sweep:
+    """Search the LIF circuit for jumps while its tokens get denser, and its leak stays."""
+    study = swept.design.study
+    for ratio in STEPS:
+        paced = _paced(study, study.settings.tau_m * ratio)
+        condition = Condition(_name(DENSER, ratio), {}, LIF, ordinary.scenario(paced))
+        denser = replace(swept, design=swept.design._replace(study=paced))
+        swept = across_pieces(denser, [condition], seeds=None)
+    return replace(swept, design=swept.design._replace(study=study))
+
+
+def pairs(swept: Sweep) -> pd.DataFrame:
+    """Return the close pairs of `small_steps`."""
+    columns = ["premises_held", "kind", "jump", "input_distance_ms", "output_distance_ms", "ratio"]
+    return swept.runs.dropna(subset="ratio")[[*RUN, *columns]]
+
+
+def smallest_step(swept: Sweep) -> pd.DataFrame:
+    """The worst close pair in each network, at the smallest Delta_t that is tried."""
+    rows = pairs(swept).eval("measured = ratio")
+    return rows[rows["variant"] == _name(DENSER, STEPS[-1])]
+
+
+def under_a_thousandth(swept: Sweep) -> pd.DataFrame:
+    """The worst close pair in each network, where Delta_t / tau_m is at most 0.001."""
+    rows = pairs(swept).eval("measured = ratio")
+    return rows[rows["variant"] != _name(DENSER, STEPS[0])]
+
+
+def no_jump(rows: pd.DataFrame, conditions: int = 1) -> verdicts.Finding:
+    """The conjecture names no Delta_t, so a jump leaves it open whether a smaller one would do."""
+    finding = verdicts.everywhere(verdicts.at_most)(rows, conditions)
+    if finding.verdict != verdicts.VIOLATED:
+        return finding
+    return finding._replace(verdict=verdicts.INCONCLUSIVE, note="A smaller Delta_t may be needed.")
+
+
+def jumps_by_step(swept: Sweep) -> str:
+    """Say in how many networks the search found a jump, at each ratio."""
+    found = pairs(swept).groupby("variant", sort=False)["jump"].agg(["sum", "size"]).to_numpy()
+    shares = [f"{k} of {n} at {ratio:g}" for ratio, (k, n) in zip(STEPS, found, strict=True)]
+    return f"Networks with a jump, by Delta_t / tau_m: {', '.join(shares)}."

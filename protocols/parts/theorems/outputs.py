@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from spikelemma.analysis.inference.verdicts import with_slack
@@ -11,7 +10,7 @@ from spikelemma.analysis.plots import panels
 from spikelemma.analysis.plots.figures import Panel
 from spikelemma.protocols.harness.reporting.panels import BY_WEIGHT, TOTAL, curves
 from spikelemma.protocols.harness.reporting.results import Figure, Table
-from spikelemma.protocols.harness.reporting.summaries import agreement
+from spikelemma.protocols.harness.reporting.summaries import agreement, pairs
 from spikelemma.protocols.harness.search.borders import with_pairs
 from spikelemma.protocols.harness.sweeps import labels
 from spikelemma.protocols.harness.sweeps.assumptions import AXES, on_axis
@@ -34,7 +33,7 @@ def _assumptions(both: Sweep, length: int) -> pd.DataFrame:
     for (variant, neuron), group in runs[runs["S"] == length].groupby(
         ["variant", "neuron"], sort=False
     ):
-        local, pairs = (group[group["input"] == name] for name in (labels.ORDINARY, labels.ACROSS))
+        local, close = (group[group["input"] == name] for name in (labels.ORDINARY, labels.ACROSS))
         failed = local["unmet"].explode().value_counts()
         rows.append(
             {
@@ -43,10 +42,10 @@ def _assumptions(both: Sweep, length: int) -> pd.DataFrame:
                 "unmet": "; ".join(f"{part} ({n}/{len(local)})" for part, n in failed.items()),
                 "l1_times": local["l1_times"].max(),
                 "slack_within": local["log10_slack"].min(),
-                "slack_across": pairs["log10_slack"].min(),
-                "segments": len(pairs),
-                "jumps": int(pairs["jump"].sum()),
-                "count_changed": int(np.isinf(pairs["ratio"]).sum()),
+                "slack_across": close["log10_slack"].min(),
+                "segments": len(close),
+                "jumps": int(close["jump"].sum()),
+                "count_changed": int(close["count_changed"].sum()),
             }
         )
     return pd.DataFrame(rows)
@@ -54,12 +53,12 @@ def _assumptions(both: Sweep, length: int) -> pd.DataFrame:
 
 def jumps_in_words(both: Sweep) -> str:
     """Say how often the output jumps between two nearby inputs, and with which neurons."""
-    pairs = both.runs[
+    found = both.runs[
         (both.runs["input"] == labels.ACROSS) & (both.runs["variant"] == labels.BASELINE)
     ]
-    jumps = pairs.groupby("neuron", sort=False)["jump"].agg(["sum", "size"])
+    jumps = found.groupby("neuron", sort=False)["jump"].agg(["sum", "size"])
     shares = ", ".join(f"{kind} {row['sum']} of {row['size']}" for kind, row in jumps.iterrows())
-    return f"Segments of inputs along which the output jumps: {shares}."
+    return f"Networks in which the search found a jump: {shares}."
 
 
 def _length(both: Sweep) -> int:
@@ -70,14 +69,15 @@ def tables(swept: Sweep, both: Sweep) -> Iterator[Table]:
     """The runs, the pairs, and their summaries at the pairs' length."""
     length = _length(both)
     yield Table("runs", swept.runs)
-    yield Table("pairs", both.runs[both.runs["input"] == labels.ACROSS].dropna(axis=1, how="all"))
+    yield from pairs(both)
     yield from agreement(swept)
     yield Table(
         "assumptions",
         _assumptions(both, length),
         f"Assumption 2.1 broken part by part, at S = {length}: the parts that failed, the largest "
-        "l1_times, the least log10 slack within and across pieces, and the segments of inputs "
-        "along which an output spike jumps or the number of spikes changes.",
+        "l1_times, the least log10 slack within and across pieces, and of the segments of inputs "
+        "that the search chose, one in each network, those with a jump or an unbounded slope, and "
+        "those along which the number of spikes changes.",
     )
     at_length = swept.runs[swept.runs["S"] == length]
     medians = pd.concat([on_axis(at_length, axis) for axis in AXES]).groupby(
@@ -116,7 +116,7 @@ def _panels(both: Sweep, bounded: bool) -> dict[str, Panel]:
             panels.cases, table, "l1_times", label="Largest $L$, times (ms/ms)", scale="log"
         ),
         f"Across pieces, $S$ = {length}": partial(
-            panels.cases, table, "share", label="Share of segments with a jump"
+            panels.cases, table, "share", label="Share of networks with a jump"
         ),
     }
 

@@ -3,11 +3,13 @@
 Neurons are nLIFs with tau_s = 5 ms and a threshold of 1, unless a case says otherwise.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import exp, log
 
-from spikelemma.circuits import WTA, Circuit, GainControl, Stimulus
+from spikelemma.circuits.description.circuit import Circuit
+from spikelemma.circuits.description.mechanisms import WTA, GainControl
+from spikelemma.circuits.inputs.stimulus import Stimulus
 from spikelemma.circuits.units import Milliseconds
 
 #: The members of a family in h. Below these, the engines round spikes by more than 1e-6 ms.
@@ -19,7 +21,11 @@ _ONE_WINNER = WTA(winners=1, bin=Milliseconds(10))
 
 @dataclass(frozen=True)
 class Counterexample:
-    """A circuit and its trials, each of `length` tokens that start `interval` apart."""
+    """A circuit and its trials, each of `length` tokens that start `interval` apart.
+
+    `shows` is a sentence on what goes wrong. If `paired`, trials 0 and 1 are two close inputs, as
+    are 2 and 3, and so on. Otherwise several trials are a family, with one of `STEPS` each.
+    """
 
     circuit: Circuit
     stimulus: Stimulus
@@ -27,6 +33,7 @@ class Counterexample:
     length: int
     interval: Milliseconds
     shows: str
+    paired: bool = False
 
 
 def _layers(*weights: list[list[float]], **mechanisms: object) -> Circuit:
@@ -46,9 +53,8 @@ def _case(
     length = len(trials[0]) // circuit.inputs
     channels = [*range(circuit.inputs)] * length
     stimulus = Stimulus.from_trials([Stimulus(channels, times) for times in trials])
-    return Counterexample(
-        circuit, stimulus, Milliseconds(duration), length, Milliseconds(interval), shows
-    )
+    timing = Milliseconds(duration), length, Milliseconds(interval)
+    return Counterexample(circuit, stimulus, *timing, shows, len(trials) == 2 * len(STEPS))
 
 
 def _either_side(steps: Sequence[float] = STEPS) -> list[float]:
@@ -138,11 +144,6 @@ def wta_jump(spike_cap: int | None = None) -> Counterexample:
     )
 
 
-def capped_wta_jump() -> Counterexample:
-    """Lemma 3.4: a cap of 1 leaves `wta_jump` as it is."""
-    return wta_jump(spike_cap=1)
-
-
 def held_loser_margin() -> Counterexample:
     """Lemma 3.3 (ii), read as the margin at the crossing, which is not the paper's sum w - theta.
 
@@ -197,17 +198,67 @@ def slow_leak_jump() -> Counterexample:
     )
 
 
-COUNTEREXAMPLES: Mapping[str, Callable[[], Counterexample]] = {
-    "2.2-weights": steep_in_the_weight,
-    "3.1-count": one_spike_too_many,
-    "3.1-lipschitz": refractory_slope,
-    "3.2-layer": gain_control_jump,
-    "3.2-scaling": gain_control_jump,
-    "3.3-causal-set": winners_in_turn,
-    "3.3-lipschitz": wta_jump,
-    "3.3-margin": held_loser_margin,
-    "3.4-causal-set": capped_winners_in_turn,
-    "3.4-lipschitz-wta": capped_wta_jump,
-    "C.1-continuity": inhibition_jump,
-    "lif-conjecture": slow_leak_jump,
+def refractory_orbit(length: int = 3) -> Counterexample:
+    """Lemma 3.1 within its window: each spike comes long after its release, and 30 ms apart.
+
+    Beyond five tokens, rounding throws a simulation off the orbit.
+    """
+    weight, refractory, interval = 1.5, 7.0, 30.0
+    fading = exp(-(interval - refractory) / _TAU)
+    at_release = 1 / (1 - fading)  # tau_s I, which then just suffices until the next spike is due
+    times, margin = [21.0], weight - 1
+    spike = times[0] + _TAU * log(weight / margin)
+    while len(times) < length:
+        missing = at_release - margin * exp(-refractory / _TAU)
+        times.append(spike + refractory - _TAU * log(weight / missing))
+        spike, margin = spike + interval, at_release * fading
+    return _case(
+        _layers([[weight]], refractory=Milliseconds(refractory)),
+        [times],
+        "The neuron fires once a token, within T = S Dt, and each token multiplies l1_times by "
+        "99 or more, where L is 6.",
+        duration=length * interval,
+        interval=interval,
+    )
+
+
+def independent_outputs(spike_cap: int | None = None) -> Counterexample:
+    """The covering bounds: the smallest network of a class that is larger than they allow."""
+    return _case(
+        _layers([[1.5], [2.0]], spike_cap=spike_cap),
+        [[0]],
+        "Each output's latency takes any value from tau_s ln 2 to tau_s ln 3 with its own weight, "
+        "so the covering number grows with the outputs, and the bound does not.",
+        duration=20,
+    )
+
+
+def no_cap_needed() -> Counterexample:
+    """Theorem 2.3: the smallest member of the class of the corrected theorem."""
+    return _case(
+        _layers([[1.3]]),
+        [[0, 10, 20, 30]],
+        "Nothing caps this neuron's spikes, and O(log S) samples are enough for its class.",
+        duration=60,
+    )
+
+
+#: The case that refutes each claim, by the claim's name.
+COUNTEREXAMPLES: Mapping[str, Counterexample] = {
+    "2.1-covering": independent_outputs(),
+    "2.2-weights": steep_in_the_weight(),
+    "2.3-quadratic": no_cap_needed(),
+    "3.1-count": one_spike_too_many(),
+    "3.1-lipschitz": refractory_slope(),
+    "3.1-lipschitz-window": refractory_orbit(),
+    "3.2-lipschitz": gain_control_jump(),
+    "3.3-cap-required": no_cap_needed(),
+    "3.3-causal-set": winners_in_turn(),
+    "3.3-lipschitz": wta_jump(),
+    "3.3-margin": held_loser_margin(),
+    "3.4-causal-set": capped_winners_in_turn(),
+    "3.4-covering": independent_outputs(spike_cap=1),
+    "3.4-lipschitz-wta": wta_jump(spike_cap=1),
+    "C.1-continuity": inhibition_jump(),
+    "lif-conjecture-uniform": slow_leak_jump(),
 }

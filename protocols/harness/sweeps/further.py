@@ -1,13 +1,17 @@
-"""Further sweeps that a claim can be judged `on`: its protocol's circuits, cut down."""
+"""Further sweeps that a claim can be judged `on`: its protocol's circuits, cut down or repeated."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from spikelemma.circuits import Synapses
 from spikelemma.circuits.description.weights import Weights
 from spikelemma.circuits.description.wiring import INPUT
 from spikelemma.protocols.harness.execution.study import Case
-from spikelemma.protocols.harness.sweeps.conditions import Condition
-from spikelemma.protocols.harness.sweeps.sweep import Sweep
+from spikelemma.protocols.harness.sweeps.conditions import Choice, Condition, Design
+from spikelemma.protocols.harness.sweeps.inputs import ordinary
+from spikelemma.protocols.harness.sweeps.sweep import Sweep, measure_design
+
+_MANY = 24
 
 
 def _first_layer(condition: Condition) -> Condition:
@@ -50,3 +54,20 @@ def first_neuron(condition: Condition) -> Condition:
         return circuit.replace(populations=[layer.replace(size=1)], projections=kept), stimulus
 
     return replace(condition, scenario=scenario._replace(make=make))
+
+
+def many_seeds(variants: Choice = list) -> Callable[[Sweep], Sweep]:
+    """Return the step that measures some variants again, on enough seeds to compare exponents.
+
+    That is at least 24 seeds of ordinary input, of up to 32 tokens, on the exact engine.
+    """
+
+    def step(swept: Sweep) -> Sweep:
+        study = swept.design.study.exact
+        enough = study.with_settings(seeds=max(study.settings.seeds, _MANY))
+        design = Design(enough, swept.design.variants)
+        return measure_design(
+            design.extended([replace(ordinary.only(variants), longest=32)]), paired=False
+        )
+
+    return step

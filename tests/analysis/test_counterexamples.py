@@ -11,11 +11,11 @@ from spikelemma.analysis.certificates.intervals import iv
 from spikelemma.analysis.certificates.spikes import enclose
 from spikelemma.analysis.measures.normalisation import largest_jacobian_norms
 from spikelemma.circuits import save_circuit, save_stimulus, simulate
-from spikelemma.protocols.parts.counterexamples import COUNTEREXAMPLES, STEPS
+from spikelemma.circuits.counterexamples import COUNTEREXAMPLES, STEPS
 
 
 def enclosed(claim):
-    case = COUNTEREXAMPLES[claim]()
+    case = COUNTEREXAMPLES[claim]
     trials = [rows for _, rows in case.stimulus.spikes.groupby("trial")]
     inputs = [zip(rows["channel"], rows["time_ms"], strict=True) for rows in trials]
     return [enclose(case.circuit, trial, case.duration) for trial in inputs]
@@ -27,7 +27,7 @@ def test_the_checker_has_rules_for_just_these_claims():
 
 @pytest.mark.parametrize("claim", COUNTEREXAMPLES)
 def test_the_case_is_certified(tmp_path, claim):
-    case = COUNTEREXAMPLES[claim]()
+    case = COUNTEREXAMPLES[claim]
     save_circuit(case.circuit, tmp_path / "circuit.toml")
     save_stimulus(case.stimulus, tmp_path / "input.csv")
     assert certify(tmp_path, claim, case.duration, case.interval)
@@ -38,7 +38,7 @@ def test_the_case_is_certified(tmp_path, claim):
 
 @pytest.mark.parametrize("claim", COUNTEREXAMPLES)
 def test_the_exact_engine_fires_the_enclosed_spikes(claim):
-    case = COUNTEREXAMPLES[claim]()
+    case = COUNTEREXAMPLES[claim]
     table = simulate(case.circuit, case.stimulus, duration=case.duration, engine="exact").spikes
     fired = sorted(table[["trial", "layer", "neuron", "time_ms"]].itertuples(index=False))
     spikes = [(k, *spike[:3]) for k, trial in enumerate(enclosed(claim)) for spike in trial]
@@ -65,5 +65,5 @@ def test_the_families_follow_their_closed_forms():
 
 
 def test_the_gain_of_the_case_is_within_the_lemmas_premise_in_both_norms():
-    (layer,) = COUNTEREXAMPLES["3.2-layer"]().circuit.populations
+    (layer,) = COUNTEREXAMPLES["3.2-lipschitz"].circuit.populations
     assert max(largest_jacobian_norms(layer.size, layer.gain_control.epsilon).values()) < 2
