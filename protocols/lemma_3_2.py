@@ -46,13 +46,25 @@ def times_g(swept: Sweep) -> pd.DataFrame:
     return searches.with_pairs(runs.eval("log10_bound = log10_bound + S * log10(G)"))
 
 
-def at_most_if_control_is_exact(rows: pd.DataFrame, conditions: int) -> Finding:
-    """Sampling only bounds the control's L from below, so exceeding it refutes nothing."""
+def one_layer(swept: Sweep) -> pd.DataFrame:
+    """A single layer's l1_times on one token, against G times the paper's L for that run."""
+    once = swept.over_layers(swept.layers["k_max"], "max") <= 1
+    return times_g(swept).eval("measured = l1_times").join(once.rename("once"))
+
+
+def at_most_if_each_fires_once(rows: pd.DataFrame, conditions: int) -> Finding:
+    """The paper's L is for one spike a neuron, so only such a run can violate it."""
     finding = at_most(rows, conditions)
-    if finding.verdict == "violated" and not rows["control_is_exact"].all():
-        return finding._replace(
-            verdict="inconclusive", note="The control's L is sampled, not known."
-        )
+    if finding.verdict == "violated" and at_most(rows[rows["once"]]).verdict != "violated":
+        return finding._replace(verdict="inconclusive", note="Neurons fire more than once.")
+    return finding
+
+
+def at_most_if_control_is_exact(rows: pd.DataFrame, conditions: int) -> Finding:
+    """Where the control's L is only sampled, the seed would decide."""
+    finding = at_most(rows, conditions)
+    if finding.rows_judged and not rows["control_is_exact"].all():
+        return finding._replace(verdict="inconclusive", note="The control's L is not known.")
     return finding
 
 
@@ -64,8 +76,8 @@ claims = [
           "largest norm on the recorded potentials", recorded_norms, on=jacobians.recorded,
           note=jacobians.where_it_holds, origin="premise", source="Lemma 3.2"),
     Claim("3.2-layer", "Inside a piece, a normalised layer's constant is at most G L",
-          f"{LOCAL} of the first layer, one token", times_g, on=first_layer, premises=assumed,
-          origin="paper", source="Lemma 3.2"),
+          "l1_times of the first layer, one token", one_layer, at_most_if_each_fires_once,
+          on=first_layer, premises=assumed, origin="paper", source="Lemma 3.2"),
     Claim("3.2-scaling", "Inside pieces, L_S = O((G L)^S) with gain control",
           LOCAL, times_g, up_to_a_constant, premises=assumed,
           note="Across pieces, see 3.2-lipschitz.", origin="paper", source="Lemma 3.2"),

@@ -104,8 +104,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {"piece_samples": 300},
     "standard": _STANDARD,
     "paper": _STANDARD
-    | {"lengths": "1,2,4,8,16,32,64,128,256,512", "seeds": 24, "width": 24, "inputs": 16}
-    | {"search_length": 64, "search_effort": 48, "piece_samples": 20_000},
+    | {"lengths": "1,2,4,8,16,32,64,128,256", "seeds": 16, "width": 24, "inputs": 16}
+    | {"search_length": 64, "search_effort": 24, "piece_samples": 20_000},
 }
 
 

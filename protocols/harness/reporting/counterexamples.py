@@ -20,6 +20,9 @@ from spikelemma.protocols.harness.sweeps.sweep import Sweep
 
 KIND = "counterexample"
 
+#: Beyond this product of neurons and input spikes, interval arithmetic takes many seconds.
+_CERTIFIABLE = 200
+
 
 def _step_used(study: Study, case: Case, duration: float) -> float:
     return study.simulate([case], Milliseconds(duration))[0].dt
@@ -55,11 +58,9 @@ def write_counterexample(
             f"spikelemma simulate control.toml {options} --out control",
             "spikelemma analyse control",
         ]
-    if (
-        certify_as
-        and certify_as[0] in RULES
-        and certify(folder, certify_as[0], duration, certify_as[1])
-    ):
+    neurons, spikes = sum(layer.size for layer in case[0].populations), len(case[1].time_ms)
+    name, interval = certify_as if certify_as and neurons * spikes <= _CERTIFIABLE else ("", 0)
+    if name in RULES and certify(folder, name, duration, interval):
         commands += ["", "To check its certificate, with no engine:", "", "spikelemma verify ."]
     text = "\n".join([account, "", "To replay it, in this folder:", "", *commands, ""])
     (folder / "README.txt").write_text(text, encoding="utf-8")

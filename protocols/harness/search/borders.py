@@ -19,6 +19,9 @@ from spikelemma.protocols.harness.sweeps.sweep import Sweep
 #: The tokens in a lemma's search, and the circuits that it tries of each variant.
 _LENGTH, _SEEDS = 4, 2
 
+#: With less effort than this, whether a small jump is found depends on the seed.
+_EFFORT = 12
+
 
 def _search(study: Study, case: Case, length: int, purpose: str, seed: int) -> Jump:
     rng, window = study.rng(purpose, seed), float(study.settings.window)
@@ -50,7 +53,7 @@ def across_pieces(
     study = swept.design.study
     length, numbers = study.length_up_to(longest), study.seeds[:seeds]
     searching = study.measuring.exact.with_settings(
-        window=study.settings.window, search_effort=study.settings.search_effort
+        window=study.settings.window, search_effort=max(study.settings.search_effort, _EFFORT)
     )
     calls = [
         (searching, one.case(seed, length), length, f"jump {one.labels}", seed)
