@@ -10,6 +10,7 @@ import pytest
 
 from on_disk import ROOT
 from spikelemma import protocols
+from spikelemma.analysis.certificates import verify
 from spikelemma.protocols import write_report
 from spikelemma.protocols.harness.cli.names import PROTOCOLS
 
@@ -33,7 +34,8 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "package", ["circuits", "analysis", "analysis.plots", "learning", "protocols"]
+    "package",
+    ["circuits", "analysis", "analysis.certificates", "analysis.plots", "learning", "protocols"],
 )
 def test_the_api_page_names_every_public_name(package):
     module, text = (
@@ -58,6 +60,30 @@ def test_the_verdicts_in_the_manual_are_those_of_the_standard_run():
     stated = [pair for page in PAGES for pair in re.findall(row, page.read_text("utf-8"), re.M)]
     assert len(stated) >= 20
     assert stated == [(claim, verdicts[claim]) for claim, _ in stated]
+
+
+def test_every_violation_of_the_paper_in_the_standard_run_is_certified_or_proved():
+    claims = pd.read_csv(ROOT / "results" / "claims.csv")
+    assert claims[["origin", "source", "evidence"]].notna().all(axis=None)
+    false = claims.query("origin == 'paper' and verdict == 'violated'")
+    assert set(false["evidence"]) == {"certified", "proved"}
+    certified = claims.loc[claims["evidence"] == "certified", "counterexample"]
+    checks = {check.folder: check.passed for check in verify(ROOT / "results")}
+    assert checks == {ROOT / "results" / path: True for path in certified}
+
+
+def test_every_row_stands_in_the_list_of_statements_and_each_proved_one_has_its_proof():
+    claims = pd.read_csv(ROOT / "results" / "claims.csv")
+    listed, proofs = (
+        (ROOT / f"docs/{n}.md").read_text("utf-8") for n in ("statements", "corrections")
+    )
+    marks = claims["origin"].map(lambda origin: "\\*" * (origin == "ours"))
+    assert [
+        c for c, mark in zip(claims["claim"], marks, strict=True) if f"`{c}`{mark}" not in listed
+    ] == []
+    assert [
+        c for c in claims.query("evidence == 'proved'")["claim"] if f"`{c}`" not in proofs
+    ] == []
 
 
 def test_the_standard_run_opens_as_a_report(tmp_path):

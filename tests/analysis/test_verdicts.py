@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spikelemma.analysis import fit_growth
+from spikelemma.analysis.inference import verdicts
 from spikelemma.analysis.inference.growth import exponent
 from spikelemma.analysis.inference.verdicts import at_least, at_most, decisive, grows_as
 
@@ -145,3 +146,27 @@ def test_intervals_cover_the_exponent_at_their_stated_rate():
         low <= 1.5 <= high for low, high in (exponent(t, "measured").interval() for t in tables)
     ]
     assert 0.90 <= np.mean(covered) <= 0.99  # 95%, within three binomial standard errors
+
+
+def powers(variant, exponents, held=True):
+    rows = [(variant, k, s, s**b, held) for k, b in enumerate(exponents) for s in (4.0, 8.0, 16.0)]
+    return pd.DataFrame(rows, columns=["variant", "seed", "S", "measured", "premises_held"])
+
+
+def test_conditions_outside_the_premises_do_not_widen_the_interval_that_decides():
+    steep = powers("a", [0.9, 1.0, 1.1, 1.2])
+    alone = verdicts.grows_as(0)(steep, 1)
+    outside = [powers(f"b{k}", [0, 0], held=False) for k in range(50)]
+    inside = [powers(f"b{k}", [0, 0]) for k in range(3)]
+
+    def beside(others):
+        return verdicts.judge_groups(
+            verdicts.grows_as(0), pd.concat([steep, *others], ignore_index=True), ["variant"]
+        )["a",]
+
+    assert beside(outside) == alone
+    # Student's t with 3 degrees of freedom, at 95% and at 1 - 0.05 / 4.
+    widened, error = beside(inside), np.std([0.9, 1.0, 1.1, 1.2], ddof=1) / 2
+    assert (alone.verdict, widened.verdict) == ("violated", "violated")
+    assert alone.interval_low == pytest.approx(1.05 - 3.1824 * error, abs=1e-4)
+    assert widened.interval_low == pytest.approx(1.05 - 5.3919 * error, abs=1e-4)

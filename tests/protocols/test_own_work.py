@@ -52,6 +52,21 @@ def test_a_users_circuit_and_tokens_are_judged_on_their_own(tmp_path):
     assert "amplifier" not in set(runs["input"])
 
 
+def test_a_jump_in_a_users_circuit_is_found_unaided_and_is_only_measured(tmp_path):
+    layers = [{"size": 3, "weights": np.random.default_rng(0).uniform(0.4, 0.9, (3, 2))}]
+    circuit = Circuit.stack(2, layers, wta={"winners": 1, "bin": "10 ms"})
+    claims = small("lemma-3.4", tmp_path, circuit=circuit, engine="exact")
+    row = claims.loc["3.4-lipschitz-wta"]
+    assert row[["verdict", "evidence", "input"]].tolist() == [
+        "violated",
+        "measured",
+        "across pieces",
+    ]
+    assert "Cause: " in (tmp_path / row["counterexample"] / "README.txt").read_text()
+    assert claims.loc["3.4-covering", "verdict"] == "inconclusive"
+    assert "proved" not in set(claims["evidence"])
+
+
 def test_a_users_cap_is_outside_the_claim_that_causal_sets_grow(tmp_path):
     circuit = Circuit.stack(1, [{"size": 1, "weights": [[1.4]]}] * 2, spike_cap=2)
     claims = small("lemma-3.1", tmp_path, "4,8,16", circuit=circuit, engine="exact")

@@ -65,7 +65,7 @@ def test_a_violation_needs_its_premise_and_leaves_evidence(weights, verdict, tmp
     searches = searches.assign(reached=True, fitted=True)
     results = Results(tmp_path / "samples")
     searched = samples.Searched(Study(SETTINGS, options=options), tried, searches)
-    results.judge(samples.protocol.claims[-1], searched)
+    results.judge(samples.protocol.claims[-1], searched, searched.study)
     results.close()
     row = pd.read_csv(tmp_path / "samples" / "claims.csv").iloc[0]
     assert (row["verdict"], row["measured"]) == (verdict, pytest.approx(3, abs=0.01))

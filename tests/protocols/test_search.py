@@ -6,7 +6,15 @@ import pytest
 
 from cases import neuron
 from spikelemma.analysis import causal_sets, fit_growth, sensitivity
-from spikelemma.circuits import Circuit, InputError, load_circuit, load_stimulus, simulate
+from spikelemma.circuits import (
+    Circuit,
+    InputError,
+    load_circuit,
+    load_stimulus,
+    save_circuit,
+    simulate,
+)
+from spikelemma.circuits.files.folders import read_manifest
 from spikelemma.protocols import find_worst_case
 from spikelemma.protocols.harness.cli import commands
 
@@ -69,6 +77,7 @@ def test_weights_change_only_if_asked(tmp_path):
         ("3.1-cuont", {}, "Did you mean '3.1-count'"),
         ("3.2-scaling", {}, "no bound on single runs"),
         ("3.4-count", {"length": 1}, "Check that the circuit has what the claim is about"),
+        ("jump", {"weights": True}, "moves inputs only"),
         ("l1_times", {"length": 10**6}, "limit of 256"),
         ("l1_times", {"settings": {"seeds": 2}}, "no setting of a search"),
     ],
@@ -93,3 +102,55 @@ def test_the_command(tmp_path, capsys):
         ]
     )
     assert "2.33, against 6" in capsys.readouterr().out  # 1 + 1 / (w (w - 1)), and 2 w / (w - 1)
+
+
+def distances(folder):
+    """The distance between a folder's two trials and that between their outputs, from its files."""
+    stimulus, end = load_stimulus(folder / "input.csv"), read_manifest(folder, "counterexample")
+    end = end["configuration"]["duration"]
+    circuit = load_circuit(folder / "circuit.toml")
+    spikes = simulate(circuit, stimulus, duration=end).spikes
+    spikes = spikes[spikes["layer"] == len(circuit.populations)]
+
+    def gap(table, unit):
+        nth = table.groupby(["trial", unit]).cumcount()
+        times = table.assign(nth=nth).pivot(index=[unit, "nth"], columns="trial", values="time_ms")
+        times = times.reindex(columns=[0, 1]).fillna(float(end.split()[0]))
+        return (times[0] - times[1]).abs().max()
+
+    return gap(stimulus.spikes, "channel"), gap(spikes, "neuron")
+
+
+def test_the_command_saves_a_jump_its_cause_and_a_smaller_circuit(tmp_path, capsys):
+    weights = np.random.default_rng(0).uniform(0.2, 0.8, (4, 3))
+    circuit = Circuit.stack(
+        3, [{"size": 4, "weights": weights}], wta={"winners": 1, "bin": "10 ms"}
+    )
+    save_circuit(circuit, tmp_path / "c.toml")
+    commands.main(
+        ["search", "jump", str(tmp_path / "c.toml"), "--out", str(out := tmp_path / "out")]
+    )
+    assert "Kind: jump. Cause: " in capsys.readouterr().out
+    assert load_circuit(out / "circuit.toml") == circuit
+    assert load_circuit(out / "smallest" / "circuit.toml").populations[0].size <= 2
+    table = pd.read_csv(out / "search.csv")
+    for folder, row in zip((out, out / "smallest"), table.itertuples(), strict=True):
+        moved, gap = distances(folder)
+        assert 0 < moved <= 1e-6
+        assert gap == pytest.approx(row.output_distance_ms, rel=1e-4)
+        assert gap > 0.1
+
+
+def test_a_positive_neuron_has_only_a_slope(tmp_path):
+    (row,) = find_worst_case("jump", neuron(0.9, 0.8), out=tmp_path, length=2).itertuples()
+    assert (row.kind, row.event) == ("slope", "")
+    assert row.output_distance_ms == pytest.approx(row.input_distance_ms, rel=1e-3)
+    assert not (tmp_path / "smallest").exists()
+
+
+def test_a_violation_is_also_saved_on_the_smallest_circuit(tmp_path):
+    circuit = Circuit.stack(3, [{"size": 3, "weights": np.full((3, 3), 40.0)}], refractory="3 ms")
+    find_worst_case("3.1-count", circuit, out=tmp_path, length=2)
+    smallest = load_circuit(tmp_path / "smallest" / "circuit.toml")
+    assert (smallest.inputs, smallest.populations[0].size) == (1, 1)
+    assert "passes the bound" in (tmp_path / "smallest" / "README.txt").read_text()
