@@ -87,7 +87,7 @@ claims = [
           proof="violated", case=COUNTEREXAMPLES["2.3-quadratic"]),
     Claim("2.3-upper", "O(S^2) samples are enough, for a Lipschitz read-out of clipped times",
           SAMPLES, enough, on=Study, origin="paper", source="Theorem 2.3, proof",
-          proof="consistent"),
+          proof="consistent", case=COUNTEREXAMPLES["2.3-quadratic"]),
     Claim("lif-conjecture", "With a bounded leak and a small enough Delta_t, a LIF is Lipschitz",
           "a pair's ratio", leak_limit.smallest_step, leak_limit.no_jump, neuron="LIF",
           on=leak_limit.small_steps, premises=premises.positive_feed_forward,

@@ -24,8 +24,7 @@ _EFFORT = 12
 
 
 def _search(study: Study, case: Case, length: int, purpose: str, seed: int) -> Jump:
-    rng, window = study.rng(purpose, seed), float(study.settings.window)
-    return find_jump(study, case[0], length, rng, [case[1]], window=window)
+    return find_jump(study, case[0], length, study.rng(purpose, seed), [case[1]])
 
 
 def as_example(jump: Jump, circuit: Circuit, length: int, interval: Milliseconds) -> Counterexample:
@@ -52,9 +51,8 @@ def across_pieces(
     """
     study = swept.design.study
     length, numbers = study.length_up_to(longest), study.seeds[:seeds]
-    searching = study.measuring.exact.with_settings(
-        window=study.settings.window, search_effort=max(study.settings.search_effort, _EFFORT)
-    )
+    effort = max(study.settings.search_effort, _EFFORT)
+    searching = study.measuring.exact.with_settings(search_effort=effort)
     calls = [
         (searching, one.case(seed, length), length, f"jump {one.labels}", seed)
         for one in conditions
