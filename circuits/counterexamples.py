@@ -165,7 +165,7 @@ def inhibition_jump() -> Counterexample:
     return _case(
         _layers([[1.5, -1.5, 1.5]]),
         [[0, _TAU * log(3) + h, 10] for h in _either_side()],
-        "The spike jumps from 5.49 to 13.92 ms between two causal sets, both with sum w - theta = "
+        "The spike jumps from 5.49 to 13.91 ms between two causal sets, both with sum w - theta = "
         "0.5.",
         duration=20,
         interval=20,

@@ -99,6 +99,7 @@ claims = [
     Claim("3.3-cap-required", "Only a hard cap lets the samples needed grow as slowly as S",
           "exponent in S of enough samples", partial(corrections.samples_enough, bound=1.0),
           at_least, on=Study, origin="paper", source="After Lemma 3.3", proof="violated",
+          note="O(log S) samples are enough, for a Lipschitz read-out of clipped times.",
           case=COUNTEREXAMPLES["3.3-cap-required"]),
 ]  # fmt: skip
 

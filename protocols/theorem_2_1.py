@@ -81,6 +81,7 @@ claims: list[Claim] = [
           "A spike time is continuous where its causal set changes to one with sum(w) > theta",
           "a pair's ratio", changed_sets, everywhere(up_to_a_constant), on=neuron_borders,
           premises=any_sign, origin="paper", source="Theorem C.1, last sentence",
+          note="As in the theorem, a causal set has the inputs strictly before the spike.",
           case=COUNTEREXAMPLES["C.1-continuity"]),
     Claim("2.1-global", "A network obeys the product bound for one token",
           outputs.QUANTITY, one_token, everywhere(at_most), search="above floor", on=with_borders,

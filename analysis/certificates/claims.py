@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
-from itertools import pairwise, zip_longest
+from itertools import accumulate, pairwise, zip_longest
 from typing import NamedTuple, TypeAlias
 
 from spikelemma.analysis.certificates.intervals import Interval, below, greatest, iv, least
@@ -49,6 +49,8 @@ def _tokens(run: Run) -> Lines:
     found = [sorted((c, t // run.interval) for c, t in trial) for trial in run.inputs]
     text = f"each of S = {run.length} tokens, {run.interval:g} ms apart, has a spike per channel"
     yield all(trial == wanted for trial in found), text
+    text = f"the run covers the tokens: {run.end:g} ms >= {run.length} x {run.interval:g} ms"
+    yield run.end >= run.length * run.interval, text
     fired = [len({(s.layer, s.neuron) for s in trial}) for trial in run.spikes]
     size = sum(layer.size for layer in run.circuit.populations)
     yield min(fired) == size, f"every neuron fires in every trial: {min(fired)} of {size}"
@@ -57,7 +59,8 @@ def _tokens(run: Run) -> Lines:
         for trial in run.inputs
         for s in range(run.length)
     }
-    most = max(_most_spikes(enclose(run.circuit, token, run.end)) for token in tokens)
+    late = run.end + 20 * sum(layer.tau_s for layer in run.circuit.populations)
+    most = max(_most_spikes(enclose(run.circuit, token, late, whole=True)) for token in tokens)
     yield most <= 1, f"one token alone fires a neuron at most once: {most} <= 1"
     yield below(0, _delta(run)), f"over all causal sets, sum w - theta >= {_show(_delta(run))} > 0"
 
@@ -91,6 +94,17 @@ def _one_neuron(run: Run) -> Lines:
     yield run.circuit.populations[0].size == 1, "there is one neuron"
 
 
+def _turned_back(run: Run) -> Lines:
+    """A steep slope is still continuous. V must turn back for good until further input comes."""
+    early, late = sorted((trial[0] for trial in run.spikes[-2:]), key=lambda spike: spike.time.a)
+    sums = list(accumulate(iv.mpf(event.weight) for event in late.causal_set))
+    lowest, theta = (
+        least(sums[len(early.causal_set) :] or sums[-1:]),
+        run.circuit.populations[0].threshold,
+    )
+    yield below(lowest, theta), f"between the two, the weights sum to {_show(lowest)} < {theta:g}"
+
+
 def _small_jacobian(run: Run) -> Lines:
     # The 2-norm is at most 1 / sqrt(epsilon), and the max norm at most sqrt(n) times that.
     for layer in run.circuit.populations:
@@ -114,7 +128,8 @@ def _too_many_spikes(run: Run) -> Lines:
 
 def _too_large_a_causal_set(run: Run) -> Lines:
     """Count senders, which are no more than spikes. k is the cap, or else the most in any trial."""
-    spikes, found = [spike for trial in run.spikes for spike in trial], []
+    whole = [enclose(run.circuit, trial, run.end, whole=True) for trial in run.inputs]
+    spikes, found = [spike for trial in whole for spike in trial], []
     for number, layer in enumerate(run.circuit.populations[:-1], 1):
         sent = [[spike for spike in trial if spike.layer == number] for trial in run.spikes]
         s, k = layer.wta.winners if layer.wta else layer.size, max(map(_most_spikes, sent))
@@ -188,24 +203,20 @@ def _paper(*keys: str) -> tuple[Rule, ...]:
     return partial(_layers, keys=keys), _positive, _tokens
 
 
+_GAIN = partial(_layers, keys=("gain_control",)), _small_jacobian, _positive, _tokens
 _SIGNED = partial(_layers, keys=()), _tokens
 
-#: The premises, in order, and last the inequality. A rule may rely on those before it.
+#: The premises, in order, and then the inequality. A rule may rely on those before it.
 RULES: dict[str, tuple[Rule, ...]] = {
     "2.2-weights": (*_paper(), _apart_in_weights),
     "3.1-count": (*_paper("refractory"), _too_many_spikes),
     "3.1-lipschitz": (*_paper("refractory"), _apart_in_times),
-    "3.2-lipschitz": (
-        *_paper("gain_control"),
-        _small_jacobian,
-        _one_layer_one_token,
-        _apart_in_times,
-    ),
+    "3.2-lipschitz": (*_GAIN, _one_layer_one_token, _apart_in_times),
     "3.3-causal-set": (*_paper("wta"), _too_large_a_causal_set),
     "3.3-lipschitz": (*_paper("wta"), _apart_in_times),
     "3.3-margin": (*_paper("wta"), _vanishing_margin),
     "3.4-causal-set": (*_paper("wta", "spike_cap"), _too_large_a_causal_set),
     "3.4-lipschitz-wta": (*_paper("wta", "spike_cap"), _apart_in_times),
-    "C.1-continuity": (*_SIGNED, _one_layer_one_token, _one_neuron, _apart_in_times),
+    "C.1-continuity": (*_SIGNED, _one_layer_one_token, _one_neuron, _apart_in_times, _turned_back),
     "lif-conjecture-uniform": (*_paper("tau_m"), _slow_leak, _apart_in_times),
 }

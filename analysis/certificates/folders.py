@@ -12,13 +12,14 @@ from spikelemma.circuits.description.value import Positive, Value
 from spikelemma.circuits.errors import InputError, suggest
 from spikelemma.circuits.files.circuit_file import load_circuit
 from spikelemma.circuits.files.delimited import PathLike, read_text
+from spikelemma.circuits.files.folders import MANIFEST
 from spikelemma.circuits.files.stimulus_file import load_stimulus
 
 CERTIFICATE = "certificate.json"
 
 
 class Check(NamedTuple):
-    """Whether a folder refutes its claim, and each step with its numbers, up to one that fails."""
+    """Whether a folder meets its claim's rules, and each step with its numbers, up to a failure."""
 
     folder: Path
     passed: bool
@@ -98,8 +99,15 @@ def _verify(path: Path) -> Check:
 
 
 def verify(root: PathLike) -> list[Check]:
-    """Check every certificate under a folder afresh. Hidden folders, such as backups, are left."""
-    found = sorted(path.relative_to(root) for path in Path(root).rglob(CERTIFICATE))
+    """Check every certificate under a folder afresh. Hidden folders, such as backups, are left.
+
+    One that a folder's manifest lists, and that is missing, fails.
+    """
+    listing = (
+        p for p in Path(root).rglob(MANIFEST) if f'"{CERTIFICATE}"'.encode() in p.read_bytes()
+    )
+    paths = {*Path(root).rglob(CERTIFICATE), *(p.with_name(CERTIFICATE) for p in listing)}
+    found = sorted(path.relative_to(root) for path in paths)
     shown = [path for path in found if not any(part.startswith(".") for part in path.parts)]
     if not shown:
         raise InputError(

@@ -7,7 +7,14 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
-from spikelemma.analysis.certificates.intervals import Interval, Refused, below, first_zero, iv
+from spikelemma.analysis.certificates.intervals import (
+    Interval,
+    Refused,
+    below,
+    first_zero,
+    greatest,
+    iv,
+)
 from spikelemma.circuits.description.circuit import Circuit
 from spikelemma.circuits.description.population import Population
 from spikelemma.circuits.units import TIE_MS
@@ -81,6 +88,14 @@ class _Neurons:
         states = [self.after(i, span) for i in range(self.layer.size)]
         self.v, self.q = [v for v, _, _ in states], [q for _, q, _ in states]
 
+    def spent(self, i: int) -> bool:
+        """Say whether neuron i can never reach its threshold on the charge that it has."""
+        theta, gain = iv.mpf(self.layer.threshold), self.layer.gain_control
+        most = greatest([iv.zero, self.v[i]]) + greatest([iv.zero, self.q[i]])
+        return below(
+            most, theta * (iv.sqrt(gain.epsilon + most**2 / self.layer.size) if gain else 1)
+        )
+
     def crossing(self, able: list[int], span: Interval) -> tuple[list[int], Interval]:
         """Return who crosses first within a span, and how soon. None means at once."""
         excess = {i: self.excess(i, iv.zero)[0] for i in able}
@@ -107,7 +122,9 @@ def _next_events(agenda: list[Event]) -> list[Event]:
     return due
 
 
-def _run_layer(number: int, layer: Population, arrivals: list[Event], end: float) -> list[Spike]:
+def _run_layer(
+    number: int, layer: Population, arrivals: list[Event], end: float, whole: bool
+) -> list[Spike]:
     neurons, wta, now, bins = _Neurons(layer), layer.wta, iv.zero, 0
     # A spike up to TIE_MS after `end` is recorded, and one in the next TIE_MS is refused.
     agenda = [*arrivals, Event("end", iv.mpf(end), 2 * TIE_MS), *[Event("bin", now)] * bool(wta)]
@@ -154,12 +171,20 @@ def _run_layer(number: int, layer: Population, arrivals: list[Event], end: float
                 winners.clear()
                 agenda.append(Event("bin", iv.mpf(wta.bin) * (bins := bins + 1)))
             else:
+                free = [i for i in range(layer.size) if fired.count(i) != layer.spike_cap]
+                if whole and (len(received) < len(arrivals) or not all(map(neurons.spent, free))):
+                    raise Refused(f"layer {number} may still fire after {end:g} ms")
                 return spikes
     raise Refused(f"layer {number} has more than {_MAX_EVENTS} events")
 
 
-def enclose(circuit: Circuit, inputs: Iterable[tuple[int, float]], end: float) -> list[Spike]:
-    """Enclose all spikes up to `end` for inputs of (channel, time), or raise `Refused`."""
+def enclose(
+    circuit: Circuit, inputs: Iterable[tuple[int, float]], end: float, *, whole: bool = False
+) -> list[Spike]:
+    """Enclose all spikes up to `end` for inputs of (channel, time), or raise `Refused`.
+
+    With `whole`, it must also be certain that none comes later.
+    """
     names = ["input", *(layer.name for layer in circuit.populations)]
     spikes = [Spike(0, channel, iv.mpf(time)) for channel, time in inputs]
     for number, layer in enumerate(circuit.populations, 1):
@@ -180,5 +205,5 @@ def enclose(circuit: Circuit, inputs: Iterable[tuple[int, float]], end: float) -
             ]
         if len(arrivals) > _MAX_EVENTS:
             raise Refused(f"layer {number} has more than {_MAX_EVENTS} arrivals")
-        spikes += _run_layer(number, layer, arrivals, end)
+        spikes += _run_layer(number, layer, arrivals, end, whole)
     return [spike for spike in spikes if spike.layer]

@@ -210,6 +210,40 @@ BROKEN_PREMISES = [
 ]
 
 
+@pytest.mark.parametrize(
+    ("claim", "circuit", "stimulus", "duration", "interval", "reason"),
+    [
+        # Steep, but continuous: the weights never sum to less than the threshold.
+        (
+            "C.1-continuity",
+            circuit_of("C.1-continuity", [[1.5, -0.5 + 1e-9, 0.9]]),
+            None,
+            20,
+            20,
+            "between the two",
+        ),
+        ("3.3-causal-set", None, trials([0, 100]), 40, 100, "covers the tokens"),
+        # The second token's spikes, which raise k_max, come after the end.
+        ("3.3-causal-set", None, trials([0, 79.9]), 80, 40, "may still fire"),
+        (
+            "3.1-count",
+            circuit_of("3.1-count", [[30.0]]),
+            trials([0], channels=[0]),
+            10,
+            10,
+            "one token alone",
+        ),
+    ],
+)
+def test_a_short_run_or_a_steep_slope_makes_no_violation(
+    tmp_path, claim, circuit, stimulus, duration, interval, reason
+):
+    saved(tmp_path, claim, circuit, stimulus)
+    found = check(tmp_path, claim, duration, interval)
+    assert not found.passed
+    assert reason in found.lines[-1]
+
+
 @pytest.mark.parametrize(("claim", "circuit", "stimulus", "reason"), NO_VIOLATION + BROKEN_PREMISES)
 def test_a_case_that_refutes_nothing_gets_no_certificate(
     tmp_path, claim, circuit, stimulus, reason

@@ -32,7 +32,7 @@ EXPECTED = {
     "3.1-count-corrected": "ours consistent proved",
     "3.1-causal-growth": "paper consistent measured",
     "3.1-lipschitz": "paper violated certified",
-    "3.1-lipschitz-window": "paper violated proved",
+    "3.1-lipschitz-window": "ours violated proved",
     "3.1-lipschitz-corrected": "ours consistent proved",
     "3.2-jacobian": "premise premise-unmet measured",
     "3.2-layer": "paper consistent measured",
@@ -115,12 +115,14 @@ def test_the_certified_rows_are_those_whose_certificates_verify(out, claims, cap
     assert {check.folder for check in verify(out)} == {out / path for path in certified}
 
 
-def test_the_command_fails_on_an_edited_weight(out, tmp_path, capsys):
+def test_the_command_fails_on_an_edited_weight_and_a_lost_certificate(out, tmp_path, capsys):
     folder = shutil.copytree(out / "lemma-3.1" / "counterexamples", tmp_path / "cases")
     edit(folder / "3.1-count" / "circuit.toml", "1.8", "1.7")
     with pytest.raises(SystemExit, match="1"):
         commands.main(["verify", str(folder)])
     assert "1 of 2 certificates fail" in capsys.readouterr().err
+    (folder / "3.1-lipschitz" / "certificate.json").unlink()
+    assert [check.passed for check in verify(folder)] == [False, False]
 
 
 def test_the_known_answers_come_out(claims):

@@ -139,6 +139,9 @@ def test_the_command_saves_a_jump_its_cause_and_a_smaller_circuit(tmp_path, caps
         assert 0 < moved <= 1e-6
         assert gap == pytest.approx(row.output_distance_ms, rel=1e-4)
         assert gap > 0.1
+    find_worst_case("jump", neuron(1.5), out=out, length=1)
+    assert (out / ".previous" / "smallest").is_dir()
+    assert not (out / "smallest").exists()
 
 
 def test_a_positive_neuron_has_only_a_slope(tmp_path):

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from spikelemma.analysis.certificates.folders import CERTIFICATE
 from spikelemma.analysis.inference.verdicts import ROUNDING
 from spikelemma.analysis.tables.text import short, write_csv
 from spikelemma.circuits import Circuit, InputError, load_circuit
@@ -206,7 +207,7 @@ def find_worst_case(
     check_limit(length, MAX_LENGTH, "tokens in a search", "Give a shorter length.")
     if weights and not target:
         raise InputError("weights: the search for a jump moves inputs only. Leave this option out.")
-    with publishing(out, KIND) as staging, waiting("searching"):
+    with publishing(out, KIND, [SMALLEST, CERTIFICATE]) as staging, waiting("searching"):
         if target:
             return _save_worst(staging, study, target, network, length, weights)
         return _save_jump(staging, study, network, length)
