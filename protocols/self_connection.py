@@ -71,6 +71,16 @@ def each_variant(judge: Judge, rows: pd.DataFrame, conditions: int = 1) -> Findi
     return finding._replace(note=note.strip())
 
 
+def for_some_network(judge: Judge, rows: pd.DataFrame, conditions: int = 1) -> Finding:
+    """Judge each variant. The claim is that a network exists, so our failure refutes nothing."""
+    finding = each_variant(judge, rows, conditions)
+    if finding.verdict != VIOLATED:
+        return finding
+    return finding._replace(
+        verdict=INCONCLUSIVE, note=f"{finding.note} Our construction fails.".strip()
+    )
+
+
 def _case(measured: Measured, row: pd.Series) -> tuple[Case, Milliseconds]:
     """Return the circuit, input and duration of a row of any theorem's tables."""
     study, options = measured.study, measured.options
@@ -142,10 +152,12 @@ def _claim(
     axis: str, column: str, judge: Judge, note: str | Callable[[Measured], str] = "",
 ) -> Claim:  # fmt: skip
     """Return a claim on the exponent of a table's `column` along an axis."""
+    exists = name.startswith(("sc.1", "sc.2")) and name not in _OUR_READINGS
     return Claim(
         name, statement, f"exponent in {quantity}",
         lambda measured: table(measured).eval(f"measured = {column}").assign(premises_held=True),
-        partial(each_variant, judge), note=note, counterexample=partial(save_both_ends, axis),
+        partial(for_some_network if exists else each_variant, judge),
+        note=note, counterexample=partial(save_both_ends, axis),
         origin="ours" if name in _OUR_READINGS else "paper",
         source=f"Zhang and Zhou, {_SOURCES.get(name, f'Theorem {name[3]}')}",
     )  # fmt: skip

@@ -189,7 +189,7 @@ BROKEN_PREMISES = [
     ),
     (
         "3.2-lipschitz",
-        circuit_of("3.2-lipschitz", [[0.7, 0.01], [0.01, 0.8]], gain_control={"epsilon": 0.1}),
+        circuit_of("3.2-lipschitz", [[0.45, 0.01], [0.01, 0.46]], threshold=0.5),
         None,
         "sum w - theta",
     ),

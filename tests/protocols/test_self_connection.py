@@ -135,7 +135,11 @@ def test_other_data_turn_each_verdict(name, variant, within, beyond):
         grown = rows.assign(measured=(1 + rows["seed"]) * rows["x"] ** float(power))
         return CLAIMS[name].judge(grown.assign(**changes), 1).verdict
 
-    assert (verdict(within), verdict(beyond)) == ("consistent", "violated")
+    exists = name.startswith(("sc.1-function", "sc.2"))
+    assert (verdict(within), verdict(beyond)) == (
+        "consistent",
+        "inconclusive" if exists else "violated",
+    )
     if name in ("sc.2-lipschitz", "sc.2-shells"):
         assert verdict(within, reached=False) == "inconclusive"
     if name.startswith("sc.1"):
