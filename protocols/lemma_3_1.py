@@ -11,26 +11,10 @@ import numpy as np
 import pandas as pd
 
 from spikelemma.protocols import (
-    COUNTEREXAMPLES,
-    Claim,
-    Protocol,
-    Settings,
-    Study,
-    Sweep,
-    Variants,
-    corrections,
-    everywhere,
-    first_variant,
-    grows_as,
-    inputs,
-    panels,
-    premises,
-    repeated,
-    searches,
-    summaries,
-    treated,
+    COUNTEREXAMPLES, Claim, Protocol, Settings, Study, Sweep, Variants, corrections, everywhere,
+    first_variant, grows_as, inputs, panels, premises, repeated, searches, summaries, treated,
     up_to_a_constant,
-)
+)  # fmt: skip
 
 
 def periods(settings: Settings) -> Variants:

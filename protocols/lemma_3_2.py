@@ -8,27 +8,10 @@ if __name__ == "__main__":  # before the slow imports, so that Ctrl-C is caught 
 import pandas as pd
 
 from spikelemma.protocols import (
-    COUNTEREXAMPLES,
-    Claim,
-    Finding,
-    Protocol,
-    Settings,
-    Sweep,
-    Variants,
-    at_most,
-    everywhere,
-    first_layer,
-    first_variant,
-    grows_as,
-    jacobians,
-    many_seeds,
-    panels,
-    premises,
-    searches,
-    summaries,
-    treated,
-    up_to_a_constant,
-)
+    COUNTEREXAMPLES, Claim, Finding, Protocol, Settings, Sweep, Variants, at_most, everywhere,
+    first_layer, first_variant, grows_as, jacobians, many_seeds, panels, premises, searches,
+    summaries, treated, up_to_a_constant,
+)  # fmt: skip
 
 
 def gains(settings: Settings) -> Variants:

@@ -11,28 +11,10 @@ import numpy as np
 import pandas as pd
 
 from spikelemma.protocols import (
-    COUNTEREXAMPLES,
-    Claim,
-    Protocol,
-    Settings,
-    Study,
-    Sweep,
-    Variants,
-    at_least,
-    away_from_zero,
-    corrections,
-    everywhere,
-    first_of_each,
-    grows_as,
-    inputs,
-    many_seeds,
-    panels,
-    premises,
-    searches,
-    summaries,
-    treated,
-    up_to_a_constant,
-)
+    COUNTEREXAMPLES, Claim, Protocol, Settings, Study, Sweep, Variants, at_least, away_from_zero,
+    corrections, everywhere, first_of_each, grows_as, inputs, many_seeds, panels, premises,
+    searches, summaries, treated, up_to_a_constant,
+)  # fmt: skip
 
 
 def inhibition(settings: Settings) -> Variants:

@@ -10,27 +10,10 @@ from functools import partial
 import pandas as pd
 
 from spikelemma.protocols import (
-    COUNTEREXAMPLES,
-    Claim,
-    Finding,
-    Protocol,
-    Settings,
-    Study,
-    Sweep,
-    Variants,
-    corrections,
-    everywhere,
-    first_variant,
-    grows_as,
-    inputs,
-    panels,
-    premises,
-    repeated,
-    searches,
-    select,
-    sensitivity_against_reach,
-    summaries,
-)
+    COUNTEREXAMPLES, Claim, Finding, Protocol, Settings, Study, Sweep, Variants, corrections,
+    everywhere, first_variant, grows_as, inputs, panels, premises, repeated, searches, select,
+    sensitivity_against_reach, summaries,
+)  # fmt: skip
 
 
 def caps(settings: Settings) -> Variants:
@@ -80,7 +63,8 @@ def deafness(swept: Sweep) -> str:
     return f"With {cap}, the last token in a causal set is {last:g} of {length}."
 
 
-SET, with_jumps = "largest causal set, in spikes", searches.with_jumps()
+SET = "largest causal set, in spikes"
+with_jumps = searches.with_jumps(seeds=4)  # a capped LIF fires so little that two can miss its jump
 GROWTH, flat = "exponent in S of L, or a pair's ratio", everywhere(flat_once_the_cap_binds)
 claims = [
     Claim("3.4-count", "k_max <= K at every S", "most spikes of a neuron", counts,

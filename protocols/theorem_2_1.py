@@ -11,22 +11,9 @@ from functools import partial
 import pandas as pd
 
 from spikelemma.protocols import (
-    COUNTEREXAMPLES,
-    Claim,
-    Figure,
-    Protocol,
-    Study,
-    Sweep,
-    Table,
-    assumptions,
-    at_most,
-    corrections,
-    everywhere,
-    first_neuron,
-    premises,
-    searches,
-    up_to_a_constant,
-)
+    COUNTEREXAMPLES, Claim, Figure, Protocol, Study, Sweep, Table, assumptions, at_most,
+    corrections, everywhere, first_neuron, premises, searches, up_to_a_constant,
+)  # fmt: skip
 from spikelemma.protocols.parts.theorems import outputs
 
 in_turn = partial(assumptions.broken_in_turn, length=1)

@@ -11,23 +11,9 @@ from functools import partial
 import pandas as pd
 
 from spikelemma.protocols import (
-    COUNTEREXAMPLES,
-    Claim,
-    Figure,
-    Protocol,
-    Study,
-    Sweep,
-    Table,
-    assumptions,
-    at_least,
-    corrections,
-    everywhere,
-    inputs,
-    premises,
-    searches,
-    summaries,
-    up_to_a_constant,
-)
+    COUNTEREXAMPLES, Claim, Figure, Protocol, Study, Sweep, Table, assumptions, at_least,
+    corrections, everywhere, inputs, premises, searches, summaries, up_to_a_constant,
+)  # fmt: skip
 from spikelemma.protocols.parts.theorems import leak_limit, outputs
 
 #: The length at which depth, width, margin, borders and the leak are studied.

@@ -29,9 +29,8 @@ def save(figure: Figure, stem: Path) -> None:
     drawn = io.BytesIO()
     figure.savefig(drawn, format="png", pil_kwargs={"compress_level": 0})
     with Image.open(drawn) as image:
-        # With 256 colours it looks the same in a quarter of the bytes.
-        small = image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
-        small.save(f"{stem}.png", dpi=image.info["dpi"])
+        # With 256 colours it looks the same in less than half the bytes.
+        image.convert("RGB").quantize().save(f"{stem}.png", dpi=image.info["dpi"])
 
 
 def title(ax: Axes, number: int, text: str) -> None:

@@ -63,7 +63,7 @@ def save_overview(claims: pd.DataFrame, runs: pd.DataFrame, stem: Path) -> None:
     variants = list(runs["variant"].unique()) if len(runs) else []
     with paper_style():
         figure = Figure((DOUBLE_COLUMN, max(4.1, 0.5 + 0.14 * len(claims))), layout="constrained")
-        halves = figure.add_gridspec(1, 2, width_ratios=[1, 1.15])
+        halves = figure.add_gridspec(1, 2, width_ratios=[1.1, 1])
         left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
         with matplotlib.rc_context({"axes.titlepad": 16}):  # clear of the column headings
             title(verdict_chart(claims, ax=left.add_subplot()), 0, "Verdicts")

@@ -76,12 +76,12 @@ def across_pieces(
     return with_examples(swept, found, describe) if found else swept
 
 
-def with_jumps(variants: Choice = list) -> Callable[[Sweep], Sweep]:
+def with_jumps(variants: Choice = list, seeds: int = _SEEDS) -> Callable[[Sweep], Sweep]:
     """Return the step that searches some variants for jumps, as nLIF and LIF, but no control."""
 
     def step(swept: Sweep) -> Sweep:
         chosen = [one for neuron in NEURONS for one in swept.design.ordinary(variants, neuron)]
-        return across_pieces(swept, [one for one in chosen if one.variant != CONTROL])
+        return across_pieces(swept, [one for one in chosen if one.variant != CONTROL], seeds=seeds)
 
     return step
 
