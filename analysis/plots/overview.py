@@ -82,6 +82,8 @@ def save_overview(claims: pd.DataFrame, runs: pd.DataFrame, stem: Path) -> None:
             for number, (text, (column, label)) in enumerate(shown.items(), 1):
                 ax = panels.curves(runs, column, ax=grid[number], order=variants, label=label)
                 title(ax, number + 1, text)
+            for ax in grid:
+                ax.set_xlabel("$S$ (tokens)")
             lines = [Line2D([], [], **look(name, variants)) for name in variants]
             right.legend(lines, variants, loc="outside upper center", ncols=3)
         save(figure, stem)
