@@ -12,7 +12,7 @@ from spikelemma.protocols.harness.execution.content import decode, encode
 from spikelemma.protocols.harness.execution.settings import settings_for
 from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.harness.search.jumps import examine, find_jump, long_duration
-from spikelemma.protocols.harness.sweeps.conditions import base_circuit
+from spikelemma.protocols.harness.sweeps.inputs import base_circuit
 
 STUDY = Study(settings_for("quick", {}), engine="exact")
 RISE = 5 * math.log(3)

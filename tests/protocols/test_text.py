@@ -15,7 +15,7 @@ from spikelemma.protocols.parts.sentiment import example_d
 
 
 def tokens_of(file, **changes):
-    return given_tokens(file, settings_for("quick", {"text_model": str(file.parent), **changes}))
+    return given_tokens(file, str(file.parent), settings_for("quick", changes).inputs)
 
 
 @pytest.mark.parametrize("header", ["", "many more words here than there are numbers below"])
