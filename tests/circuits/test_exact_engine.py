@@ -207,6 +207,50 @@ def test_the_two_kernels_agree(width, tau_m, refractory):
     np.testing.assert_allclose(one, other, rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize("tau_m", [None, "2 ms", "5 ms", "20 ms"])
+@pytest.mark.parametrize("seed", range(12))
+def test_the_two_kernels_agree_when_strong_arrivals_of_both_signs_crowd(seed, tau_m):
+    """Most runs of arrivals are leapt over, and a neuron may cross and fall back within one."""
+    rng = np.random.default_rng(seed)
+    width, refractory = rng.choice([1, 2, 9, 70]), rng.choice(["0 ms", "0.3 ms", "2 ms"])
+    drawn = rng.normal(0, rng.choice([0.3, 3, 30]), (width, 4))
+    circuit = layer(np.c_[drawn, 0.05 - drawn], tau_m=tau_m, refractory=refractory)
+    sent, channel = rng.uniform(0, 60, 600), rng.integers(4, size=600)
+    stimulus = Stimulus(np.r_[channel, channel + 4], np.r_[sent, sent + rng.uniform(0, 0.1, 600)])
+    order = ["neuron", "time_ms"]
+    one, other = (
+        exact(c, stimulus, 70).spikes.sort_values(order)[order].to_numpy()
+        for c in (circuit, circuit.with_layers(**OPEN_WTA))
+    )
+    assert len(one) > 0
+    # A refractory period multiplies rounding by the ratio of the currents at its two ends.
+    np.testing.assert_allclose(one, other, rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("before", range(5))
+@pytest.mark.parametrize("tau_m", [None, "20 ms"])
+def test_a_crossing_that_the_next_arrivals_would_undo_is_kept(before, tau_m):
+    """V passes 1 between two of many close arrivals, and is below 0 at the next but one."""
+    channel = [2] * before + [0, 1] + [2] * 8
+    circuit = layer([[600.0, -3000.0, 1e-9]], tau_m=tau_m)
+    spikes = times(circuit, Stimulus(channel, 0.01 * np.arange(len(channel))), 10)
+    assert spikes == pytest.approx([0.01 * before + TAU_S / 600], abs=2e-5)  # first order in t
+
+
+@pytest.mark.parametrize("width", [5, 7, 33, 128, 129, 400])
+@pytest.mark.parametrize("duration", [100, 1e12])
+def test_the_next_layer_hears_a_volley_in_order(width, duration):
+    """In the long trial, the rounded times by which a volley is first sorted are all equal."""
+    drive = np.random.default_rng(width).uniform(1.1, 1.9, width)
+    drive[1] = drive[3]
+    layers = [{"size": n, "weights": w} for n, w in [(width, drive[:, None]), (1, [[0.5] * width])]]
+    spikes = exact(Circuit.stack(1, layers), Stimulus([0], [0.0]), duration).spikes
+    sent = Stimulus(np.zeros(width), TAU_S * np.log(drive / (drive - 1)))
+    expected = times(layer([[0.5]]), sent, duration)
+    assert len(expected) >= 2
+    np.testing.assert_allclose(spikes.query("layer == 2")["time_ms"], expected, rtol=0, atol=1e-9)
+
+
 @pytest.mark.parametrize("tau_m", [1.0, 3.0, 11.0, 200.0])
 @pytest.mark.parametrize("inhibition", [0.0, -30.0])
 def test_a_volley_of_lif_neurons_fires_at_the_roots_of_the_closed_form(tau_m, inhibition):

@@ -36,11 +36,15 @@ Sparse: TypeAlias = Any
 #: None, or the `INJECTION`s of a trial, by layer and then by time.
 Outside: TypeAlias = Any
 
-#: A layer's rate, leak, threshold, refractory period and cap.
-Neuron: TypeAlias = tuple[float, float, float, float, float]
+#: A layer's rate, leak, threshold, refractory period and cap, and the share of q that outlasts
+#: that period.
+Neuron: TypeAlias = tuple[float, float, float, float, float, float]
 
-#: The times at which a span starts and ends, and a neuron's q at both.
-Span: TypeAlias = tuple[float, float, float, float]
+#: (a, b, k): after some time, v is a v + b q and q is k q.
+Propagator: TypeAlias = tuple[float, float, float]
+
+#: The times at which a span starts and ends, and a neuron's q at its end.
+Span: TypeAlias = tuple[float, float, float]
 
 
 def _fields(integers: str, floats: str) -> np.dtype[np.void]:
@@ -87,9 +91,14 @@ _Q, _PV, _SST = wiring.CURRENT, wiring.PV_BOOST, wiring.SST_BOOST
 _V, _RELEASE, _FIRED, _WON, _CROSSING, _V_SPARE, _Q_SPARE = range(3, 10)
 
 #: Scratch rows, for sorting up to _SORT_MAX spikes, and for the neurons that may fire in a span.
-_SORT_TIME, _SORT_UNIT, _SORT_TIES = _NEAR_TIME, _NEAR_V, _NEAR_Q = range(10, 13)
+_SORT_TIME, _SORT_UNIT, _, _SORT_KEY = _NEAR_TIME, _NEAR_V, _NEAR_Q, _NEAR_STEP = range(10, 14)
 _SORT_MAX = 128
-CELL_ROWS, MIN_COLUMNS = 13, _SORT_MAX
+
+#: Scratch rows for a batch of arrivals: the time, the start of the weights and the factor on them,
+#: and the propagator to the next arrival.
+_ARRIVAL, _ROW, _FACTOR, _A, _B, _K = range(14, 20)
+_BATCH, _LEAP = 64, 4
+CELL_ROWS, MIN_COLUMNS = 20, _SORT_MAX
 
 #: The further rows of a general layer. Each receptor has two from RECEPTORS on: its charge and its
 #: rate, or a current that it holds, in Hz, and 0.
@@ -101,6 +110,9 @@ DONE, PAUSED, FULL = range(3)
 _STALL = 1e-11
 _NEVER = math.inf
 _BITS = np.uint64(1) << np.arange(64, dtype=np.uint64)
+
+#: The most time constants over which `_spent` is exact.
+_SERIES = 1 / 8
 
 #: From this many LIF neurons that may fire in one span, `_approach` saves time.
 _VOLLEY = 8
@@ -117,7 +129,7 @@ _inline = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 @_inline
 def _spent(x: float) -> float:
-    """Return 1 - exp(-x) by its series, which is exact to rounding up to x = 1/8."""
+    """Return 1 - exp(-x) by its series, which is exact to rounding up to x = `_SERIES`."""
     x2 = x * x
     low = (1 / 2 - x * (1 / 6)) + x2 * (1 / 24 - x * (1 / 120))
     high = (1 / 720 - x * (1 / 5040)) + x2 * (1 / 40320 - x * (1 / 362880) + x2 * (1 / 3628800))
@@ -127,7 +139,7 @@ def _spent(x: float) -> float:
 @_inline
 def _decay(x: float) -> float:
     """Return exp(-x). For the usual short span, the series is faster."""
-    return math.exp(-x) if x > 1 / 8 else 1 - _spent(x)
+    return math.exp(-x) if x > _SERIES else 1 - _spent(x)
 
 
 @_inline
@@ -142,13 +154,18 @@ def _log_ratio(rest: float, excess: float) -> float:
 
 
 @_inline
-def _propagator(span: float, rate: float, leak: float) -> tuple[float, float, float]:
-    """Return (a, b, k): after `span`, v is a v + b q and q is k q."""
+def _apart(rate: float, leak: float) -> bool:
+    """Say whether a difference of the two decays keeps its digits."""
+    return abs(rate - leak) > 0.5 * rate
+
+
+@_inline
+def _propagator(span: float, rate: float, leak: float) -> Propagator:
     k = _decay(rate * span)
     if leak == 0:
         return 1.0, 1 - k, k
     a, apart = _decay(leak * span), abs(rate - leak)
-    if apart > 0.5 * rate:
+    if _apart(rate, leak):
         return a, (a - k) * (rate / (rate - leak)), k
     rise = -math.expm1(-apart * span) / apart if apart > 0 else span
     return a, rate * rise * (a if a > k else k), k
@@ -169,38 +186,58 @@ def _ceiling(v: float, q: float, a: float, c: float, k: float) -> float:
 
 
 @_inline
-def _lengthened(step: float, x: float, v: float, slope: float, rate: float) -> float:
-    """Lengthen a LIF's Newton step without passing the root. x is -step v'' / v'.
+def _newton(
+    v: float, q: float, rate: float, leak: float, theta: float
+) -> tuple[bool, float, bool, float]:
+    """Return whether a LIF rises, a step toward its crossing, and whether a last step reaches it.
 
-    Where rate v + v' >= 0, v' is log-concave, and so stays below v'(0) exp(t v''(0) / v'(0)). That
-    allows a factor of -log(1 - x) / x, which is more than the start of its series.
+    That last step comes fourth. It inverts the Taylor series of v, to third order.
+
+    The other is Newton's, lengthened. Where rate v + v' >= 0, v' is log-concave, and so stays below
+    v'(0) exp(t v''(0) / v'(0)). With x = -step v'' / v', that allows a factor of -log(1 - x) / x
+    without passing the root, which is more than the start of its series.
     """
-    return step * (1 + x / 2 + x * x * (1 / 3 + x / 4)) if rate * v + slope >= 0 else step
+    slope = rate * q - leak * v
+    short, inverse = _positive(theta - v), 1 / slope
+    step = short * inverse
+    x, y = (rate * rate * q * inverse + leak) * step, rate * step
+    return (
+        (q > 0) & (slope >= _STALL * theta * rate),
+        step * (1 + x / 2 + x * x * (1 / 3 + x / 4)) if rate * v + slope >= 0 else step,
+        not short * ((x + y) * (x + y) * (x + y)) > 4e-16 * theta,
+        step * (1 + x * (1 + x) / 2 - (x * y + (x - y) * leak * step) * (1 / 6)),
+    )
 
 
 @_inner
 def _approach(cells: Floats, count: int, span: float, neuron: Neuron) -> None:
-    """Take a volley of LIF neurons toward their crossings, with no branch, so that it vectorises.
+    """Do `_fixed_crossing` for a volley of LIF neurons, in short loops that vectorise.
 
-    These are the first steps of `_fixed_crossing`, which then seldom needs more than one.
+    Most get to their crossing, and are given a v above the threshold. The rest are left on the way.
     """
     rate, leak, theta = neuron[:3]
-    least = _STALL * theta * rate
     longest, gain = 1 / max(rate, leak), rate / (rate - leak)
+    padded = np.uint64(np.int64(count) + 3 & -4)
     for _ in range(3):
-        for i in range(np.uint64(count)):
-            time, v, q = cells[_NEAR_TIME, i], cells[_NEAR_V, i], cells[_NEAR_Q, i]
-            slope = rate * q - leak * v
-            inverse = 1 / slope
-            step = _positive(theta - v) * inverse
-            step = _lengthened(step, (rate * rate * q * inverse + leak) * step, v, slope, rate)
+        for i in range(padded):
+            rises, step, _, _ = _newton(cells[_NEAR_V, i], cells[_NEAR_Q, i], rate, leak, theta)
             step = step if step < longest else longest
-            step = step if (q > 0) & (slope >= least) & (time + step < span) else 0.0
-            leaked, spent = _spent(leak / 8 * step), _spent(rate / 8 * step)
+            cells[_NEAR_STEP, i] = step if rises & (cells[_NEAR_TIME, i] + step < span) else 0.0
+        for i in range(padded):
+            step, v, q = cells[_NEAR_STEP, i], cells[_NEAR_V, i], cells[_NEAR_Q, i]
+            leaked, spent = _spent(leak * _SERIES * step), _spent(rate * _SERIES * step)
             for _ in range(3):
                 leaked, spent = leaked * (2 - leaked), spent * (2 - spent)
-            cells[_NEAR_TIME, i], cells[_NEAR_Q, i] = time + step, q - spent * q
+            cells[_NEAR_TIME, i] += step
+            cells[_NEAR_Q, i] = q - spent * q
             cells[_NEAR_V, i] = v + (gain * (spent - leaked) * q - leaked * v)
+    for i in range(padded):
+        time, v, q = cells[_NEAR_TIME, i], cells[_NEAR_V, i], cells[_NEAR_Q, i]
+        rises, _, close, step = _newton(v, q, rate, leak, theta)
+        crosses = rises & close & (step < _SERIES * longest) & (time + step < span)
+        cells[_NEAR_TIME, i] = time + step if crosses else time
+        cells[_NEAR_V, i] = 2 * theta if crosses else v
+        cells[_NEAR_Q, i] = q - _spent(rate * step) * q if crosses else q
 
 
 @_inline
@@ -211,7 +248,6 @@ def _fixed_crossing(
 
     The nLIF has a closed form. A LIF's v is concave for as long as it rises with q > 0, so
     Newton's method from the left never passes the root, and there is none once v stops rising.
-    The last step inverts the Taylor series of v, to third order.
     """
     stall = _STALL * theta
     if v >= theta + stall:
@@ -221,15 +257,11 @@ def _fixed_crossing(
         return _log_ratio(margin, _positive(theta - v)) * (1 / rate) if margin >= stall else _NEVER
     time = 0.0
     while True:
-        slope = rate * q - leak * v
-        if not (q > 0 and slope >= stall * rate):
+        rises, step, close, last = _newton(v, q, rate, leak, theta)
+        if not rises:
             return _NEVER
-        short, inverse = _positive(theta - v), 1 / slope
-        step = short * inverse
-        x, y = (rate * rate * q * inverse + leak) * step, rate * step
-        if not short * (x + y) ** 3 > 4e-16 * theta:
-            return time + step * (1 + x * (1 + x) / 2 - (x * y + (x - y) * leak * step) * (1 / 6))
-        step = _lengthened(step, x, v, slope, rate)
+        if close:
+            return time + last
         time += step
         if not time <= span:
             return time
@@ -515,34 +547,134 @@ def _inject(layer: Row, cells: Floats, outside: Outside, until: float) -> float:
     return until
 
 
-@_inner
-def _rank_sort(cells: Floats, units: Integers, times: Floats, first: int, end: int) -> None:
-    """Sort a short stretch of the log by counting earlier times, with no branch to mispredict."""
+@_inline
+def _rank_sort(
+    cells: Floats, units: Integers, times: Floats, first: int, end: int, now: float, span: float
+) -> None:
+    """Nearly sort the spikes of a span by counting earlier keys, with no branch to mispredict.
+
+    A key is 32 bits, so that many fit a vector: a rounded time, and then the spike's place.
+    """
     start, count = np.uint64(first), np.uint64(end - first)
+    keys, scale = cells[_SORT_KEY].view(np.int32), (2**30 // _SORT_MAX) / max(span, TIE_MS)
+    padded = np.uint64(end - first + 31 & -32)
     for i in range(count):
         cells[_SORT_TIME, i], cells[_SORT_UNIT, i] = times[start + i], units[start + i]
-        cells[_SORT_TIES, i] = 0
+        keys[i] = np.int32((times[start + i] - now) * scale) * _SORT_MAX + np.int32(i)
+    for i in range(count, padded):
+        keys[i] = 2**31 - 1
     for i in range(count):
-        time, rank = cells[_SORT_TIME, i], np.uint64(0)
-        for j in range(count):
-            rank += np.uint64(cells[_SORT_TIME, j] < time)
-        place = start + rank + np.uint64(cells[_SORT_TIES, rank])
-        cells[_SORT_TIES, rank] += 1
-        units[place], times[place] = cells[_SORT_UNIT, i], time
+        key, rank = keys[i], np.int32(0)
+        for j in range(padded):
+            rank = np.int32(rank + (keys[j] < key))
+        place = start + np.uint32(rank)
+        units[place], times[place] = cells[_SORT_UNIT, i], cells[_SORT_TIME, i]
 
 
 @_inline
-def _shell_sort(units: Integers, times: Floats, first: int, end: int) -> None:
-    """Sort any stretch of the log by time, in place."""
-    start, gap = np.uint64(first), np.uint64(end - first)
-    while gap > 1:
-        gap = np.uint64(1 if gap < 16 else np.int64(gap) * 4 // 11 | 1)
-        for entry in range(start + gap, np.uint64(end)):
-            unit, time, place = units[entry], times[entry], np.uint64(entry)
-            while place >= start + gap and times[place - gap] > time:
-                units[place], times[place] = units[place - gap], times[place - gap]
-                place -= gap
-            units[place], times[place] = unit, time
+def _insertion_sort(units: Integers, times: Floats, first: int, end: int, gap: int) -> None:
+    """Sort the entries of a stretch of the log that are `gap` apart."""
+    least, step = np.uint64(first + gap), np.uint64(gap)
+    for entry in range(least, np.uint64(end)):
+        unit, time, place = units[entry], times[entry], np.uint64(entry)
+        while place >= least and times[place - step] > time:
+            units[place], times[place] = units[place - step], times[place - step]
+            place -= step
+        units[place], times[place] = unit, time
+
+
+@_inner
+def _sort(
+    cells: Floats, units: Integers, times: Floats, first: int, end: int, now: float, span: float
+) -> None:
+    """Sort the spikes of a span by time, in place. Very many take Shell's method."""
+    gap = end - first
+    if 6 < gap <= _SORT_MAX:
+        _rank_sort(cells, units, times, first, end, now, span)
+    elif gap > _SORT_MAX:
+        while gap >= 16:
+            gap = gap * 4 // 11 | 1
+            _insertion_sort(units, times, first, end, gap)
+    _insertion_sort(units, times, first, end, 1)
+
+
+@_inner
+def _take_batch(
+    trial: Row,
+    layer: Row,
+    feeds: Table,
+    synapses: Table,
+    weights: Floats,
+    cells: Floats,
+    units: Integers,
+    times: Floats,
+    sparse: Sparse,
+) -> np.uint64:
+    """Take a layer's next arrivals and return their number. The time of one more follows them."""
+    feed, count = _next_feed(layer, feeds), np.uint64(0)
+    most = np.uint64(_BATCH if sparse is None else 1)  # sparse links have only one spare row
+    while feed.arrival < trial.end and count < most:
+        cells[_ARRIVAL, count] = feed.arrival
+        row, scale = _take(layer, feed, feeds, synapses, weights, units, times, sparse)
+        cells[_ROW, count], cells[_FACTOR, count] = np.int64(row), scale
+        feed, count = _next_feed(layer, feeds), count + np.uint64(1)
+    cells[_ARRIVAL, count] = feed.arrival if feed.arrival < trial.end else trial.end
+    return count
+
+
+@_inline
+def _short_propagators(cells: Floats, count: int, rate: float, leak: float) -> None:
+    """Do `_propagator` for a batch, in a vector loop. It holds for short spans and rates apart."""
+    gain = rate / (rate - leak)
+    for i in range(count):
+        span = cells[_ARRIVAL, i + np.uint64(1)] - cells[_ARRIVAL, i]
+        a, k = 1.0 if leak == 0 else 1 - _spent(leak * span), 1 - _spent(rate * span)
+        cells[_A, i], cells[_B, i], cells[_K, i] = a, (a - k) * gain, k
+
+
+@_inline
+def _rows(layer: Row) -> tuple[int, int, int, int]:
+    """Return the rows of v and q that an independent layer's next step reads, and then writes."""
+    return (_V_SPARE, _Q_SPARE, _V, _Q) if layer.steps & 1 else (_V, _Q, _V_SPARE, _Q_SPARE)
+
+
+@_inline
+def _weights_of(layer: Row, cells: Floats, arrival: int) -> tuple[np.uint64, float]:
+    """Return what to add to a unit to find its weight, and the factor on it. The sum may wrap."""
+    return np.uint64(np.int64(cells[_ROW, arrival]) - layer.start), cells[_FACTOR, arrival]
+
+
+@_inline
+def _from_earlier(
+    layer: Row, cells: Floats, arrival: int, later: Propagator
+) -> tuple[Propagator, np.uint64, float, float, float]:
+    """Extend a propagator back to an arrival. Add `_weights_of` that, and the factor on b and k."""
+    (a, b, k), (row, scale) = later, _weights_of(layer, cells, arrival)
+    b = a * cells[_B, arrival] + b * cells[_K, arrival]
+    a, k = a * cells[_A, arrival], k * cells[_K, arrival]
+    return (a, b, k), row, scale, scale * b, scale * k
+
+
+@_inner
+def _leap(layer: Row, weights: Floats, cells: Floats, first: int) -> bool:
+    """Take a layer through `_LEAP` arrivals in one vector loop, and say if that stands.
+
+    It does if no neuron could fire, even without its leak and its inhibition.
+    """
+    moved, row3, scale3, b3, k3 = _from_earlier(layer, cells, first + 3, (1.0, 0.0, 1.0))
+    moved, row2, scale2, b2, k2 = _from_earlier(layer, cells, first + 2, moved)
+    moved, row1, scale1, b1, k1 = _from_earlier(layer, cells, first + 1, moved)
+    (a, b, k), row0, scale0, b0, k0 = _from_earlier(layer, cells, first, moved)
+    v_old, q_old, v_new, q_new = _rows(layer)
+    scales, theta, near = scale0 + scale1 + scale2 + scale3, layer.threshold, 0
+    for i in range(np.uint64(layer.start), np.uint64(layer.start + layer.size)):
+        v, q = cells[v_old, i], cells[q_old, i]
+        w0, w1, w2, w3 = weights[row0 + i], weights[row1 + i], weights[row2 + i], weights[row3 + i]
+        cells[v_new, i] = a * v + b * q + ((b0 * w0 + b1 * w1) + (b2 * w2 + b3 * w3))
+        cells[q_new, i] = k * q + ((k0 * w0 + k1 * w1) + (k2 * w2 + k3 * w3))
+        most = _positive(q) + scales * _positive(max(max(w0, w1), max(w2, w3)))
+        near |= -np.int64((0.0 if v < 0 else v) + (1 - k) * most >= theta)
+    return near == 0
 
 
 @_inline
@@ -562,14 +694,17 @@ def _follow(
 
     If the log has no room, the length returned is more than it holds.
     """
-    (rate, leak, theta, refractory, cap), (now, until, q_now, q_end) = neuron, span
+    (rate, leak, theta, refractory, cap, keep), (now, until, q_end) = neuron, span
     left = until - now
     while True:
-        starved = v == 0 and q - q_end < theta / 2  # as most are when they wake
+        starved = v == 0 and q - q_end < 0.99 * theta  # as most are when they wake
         step = _NEVER if starved else _fixed_crossing(v, q, left - time, rate, leak, theta)
         if not time + step <= left:
             if leak == 0:
                 return logged, v + (q - q_end)
+            if _apart(rate, leak):
+                gain = rate / (rate - leak)
+                return logged, _decay(leak * (left - time)) * (v + gain * q) - gain * q_end
             a, b, _ = _propagator(left - time, rate, leak)
             return logged, a * v + b * q
         if logged >= len(units):
@@ -583,8 +718,80 @@ def _follow(
             return logged, math.nan
         time += refractory
         # Without a leak or a pause, charge is conserved exactly, however long the burst.
-        q = v + q - theta if leak == 0 and refractory == 0 else q_now * _decay(rate * time)
-        v = 0.0
+        if leak == 0:
+            q = v + q - theta
+        elif step > 0:
+            q *= _decay(rate * step)
+        v, q = 0.0, keep * q
+
+
+@_inline
+def _step(
+    layer: Row,
+    neuron: Neuron,
+    weights: Floats,
+    cells: Floats,
+    units: Integers,
+    times: Floats,
+    logged: int,
+    arrival: int,
+    moved: Propagator,
+) -> int:
+    """Take an independent layer from an arrival of the batch to the next. Return as `_follow` does.
+
+    One vector loop adds the arrival, moves the layer, and marks in a bit mask the few neurons that
+    may fire on the way. Those are followed one by one from their old state, which survives because
+    steps write to two pairs of rows in turn. A neuron that cannot fire has a v of NaN, and so is
+    never marked. Neurons wake in the order that they fired, which the log holds.
+    """
+    (rate, leak, theta, refractory, _, _), (a, b, k) = neuron, moved
+    now, until = cells[_ARRIVAL, arrival], cells[_ARRIVAL, arrival + np.uint64(1)]
+    (row, scale), (v_old, q_old, v_new, q_new) = _weights_of(layer, cells, arrival), _rows(layer)
+    c, before, end_unit = 1 - leak / rate * (1 - k), logged, layer.start + layer.size
+    approachable, waking = leak != 0 and _apart(rate, leak), np.uint64(layer.waking)
+    for block in range(layer.start, end_unit, 64):
+        marked, first = np.uint64(0), np.uint64(block)
+        for i in range(np.uint64(64 if block + 64 < end_unit else end_unit - block)):
+            v, q = cells[v_old, first + i], cells[q_old, first + i]
+            q += scale * weights[row + first + i]
+            cells[v_new, first + i], cells[q_new, first + i] = a * v + b * q, k * q
+            top = v + b * q if leak == 0 else _ceiling(v, q, a, c, k)
+            marked |= _BITS[i] & np.uint64(-np.int64(top >= theta))
+        rest, count = marked, np.uint64(0)
+        while rest and approachable:
+            unit = first + trailing_zeros(rest)
+            cells[_NEAR_TIME, count], cells[_NEAR_V, count] = 0, cells[v_old, unit]
+            cells[_NEAR_Q, count] = cells[q_old, unit] + scale * weights[row + unit]
+            rest, count = rest & (rest - np.uint64(1)), count + np.uint64(1)
+        if count >= _VOLLEY:
+            _approach(cells, count, until - now, neuron)
+        place = np.uint64(0)
+        while marked and until > now:
+            unit = first + trailing_zeros(marked)
+            marked &= marked - np.uint64(1)
+            time, v = 0.0, cells[v_old, unit]
+            q = cells[q_old, unit] + scale * weights[row + unit]
+            span = now, until, k * q
+            if count >= _VOLLEY:
+                time = cells[_NEAR_TIME, place]
+                v, q = cells[_NEAR_V, place], cells[_NEAR_Q, place]
+                place += np.uint64(1)
+            logged, cells[v_new, unit] = _follow(
+                neuron, cells, units, times, logged, unit, span, time, v, q
+            )
+    while waking < np.uint64(before) and times[waking] + refractory < until:
+        unit, time = np.uint64(units[waking]), times[waking] + refractory - now
+        waking += np.uint64(1)
+        if time >= 0 and cells[_FIRED, unit] != layer.cap:  # earlier, `_follow` woke it
+            q = cells[q_old, unit] + scale * weights[row + unit]
+            span, q = (now, until, k * q), q * _decay(rate * time)
+            logged, cells[v_new, unit] = _follow(
+                neuron, cells, units, times, logged, unit, span, time, 0.0, q
+            )
+    layer.waking = waking
+    if before + 1 < logged <= len(units):
+        _sort(cells, units, times, before, logged, now, until - now)
+    return logged
 
 
 @_inline
@@ -600,80 +807,40 @@ def _run_independent(
     sparse: Sparse,
     leak: float,
 ) -> int:
-    """Run a layer whose neurons do not affect each other, from arrival to arrival.
+    """Run a layer whose neurons do not affect each other, a batch of arrivals at a time.
 
-    One vector loop adds an arrival, moves the layer to the next, and marks in a bit mask the few
-    neurons that may fire on the way. Those are followed one by one from their old state, which
-    survives because steps write to two pairs of rows in turn. A neuron that cannot fire has a v of
-    NaN, and so is never marked. Neurons wake in the order that they fired, which the log holds.
+    Where arrivals come close together and no neuron wakes, it tries a `_leap` before a `_step`.
     """
-    rate, theta, refractory = layer.rate, layer.threshold, layer.refractory
-    logged, end_unit = trial.logged, layer.start + layer.size
-    waking = np.uint64(layer.waking if layer.steps else logged)
-    neuron = rate, leak, theta, refractory, float(layer.cap)
-    approachable = leak != 0 and abs(rate - leak) > 0.5 * rate  # closer rates would cancel
-    feed = _next_feed(layer, feeds)
-    while feed.arrival < trial.end and trial.fuel > 0:
-        now, (row, scale) = (
-            feed.arrival,
-            _take(layer, feed, feeds, synapses, weights, units, times, sparse),
-        )
-        feed = _next_feed(layer, feeds)
-        until = feed.arrival if feed.arrival < trial.end else trial.end
-        v_old, v_new = (_V_SPARE, _V) if layer.steps & 1 else (_V, _V_SPARE)
-        q_old, q_new = (_Q_SPARE, _Q) if layer.steps & 1 else (_Q, _Q_SPARE)
-        a, b, k = _propagator(until - now, rate, leak)
-        c, before = 1 - leak / rate * (1 - k), logged
-        row -= np.uint64(layer.start)  # so that units index it; unsigned sums wrap back
-        for block in range(layer.start, end_unit, 64):
-            marked, first = np.uint64(0), np.uint64(block)
-            for i in range(np.uint64(64 if block + 64 < end_unit else end_unit - block)):
-                v, q = cells[v_old, first + i], cells[q_old, first + i]
-                q += scale * weights[row + first + i]
-                cells[v_new, first + i], cells[q_new, first + i] = a * v + b * q, k * q
-                top = v + b * q if leak == 0 else _ceiling(v, q, a, c, k)
-                marked |= _BITS[i] & np.uint64(-np.int64(top >= theta))
-            rest, count = marked, np.uint64(0)
-            while rest and approachable:
-                unit = first + trailing_zeros(rest)
-                cells[_NEAR_TIME, count], cells[_NEAR_V, count] = 0, cells[v_old, unit]
-                cells[_NEAR_Q, count] = cells[q_old, unit] + scale * weights[row + unit]
-                rest, count = rest & (rest - np.uint64(1)), count + np.uint64(1)
-            if count >= _VOLLEY:
-                _approach(cells, count, until - now, neuron)
-            place = np.uint64(0)
-            while marked and until > now:
-                unit = first + trailing_zeros(marked)
-                marked &= marked - np.uint64(1)
-                time, v = 0.0, cells[v_old, unit]
-                q = cells[q_old, unit] + scale * weights[row + unit]
-                span = now, until, q, k * q
-                if count >= _VOLLEY:
-                    time = cells[_NEAR_TIME, place]
-                    v, q = cells[_NEAR_V, place], cells[_NEAR_Q, place]
-                    place += np.uint64(1)
-                logged, cells[v_new, unit] = _follow(
-                    neuron, cells, units, times, logged, unit, span, time, v, q
-                )
-        while waking < np.uint64(before) and times[waking] + refractory < until:
-            unit, time = np.uint64(units[waking]), times[waking] + refractory - now
-            waking += np.uint64(1)
-            if time >= 0 and cells[_FIRED, unit] != layer.cap:  # earlier, `_follow` woke it
-                q = cells[q_old, unit] + scale * weights[row + unit]
-                span, q = (now, until, q, k * q), q * _decay(rate * time)
-                logged, cells[v_new, unit] = _follow(
-                    neuron, cells, units, times, logged, unit, span, time, 0.0, q
-                )
-        if logged > len(units):
-            return FULL
-        if 6 < logged - before <= _SORT_MAX:
-            _rank_sort(cells, units, times, before, logged)
-        else:
-            _shell_sort(units, times, before, logged)
-        trial.fuel -= layer.size + _EVENT_COST * (1 + logged - before)
-        layer.steps += 1
-    trial.logged, layer.waking = logged, waking
-    layer.due = feed.arrival if feed.arrival < trial.end else _NEVER
+    rate, refractory, logged = layer.rate, layer.refractory, trial.logged
+    neuron = rate, leak, layer.threshold, refractory, float(layer.cap), math.exp(-rate * refractory)
+    short = _SERIES / max(rate, leak) if _apart(rate, leak) else -1.0
+    if layer.steps == 0:
+        layer.waking = logged
+    while _next_feed(layer, feeds).arrival < trial.end and trial.fuel > 0:
+        taken = _take_batch(trial, layer, feeds, synapses, weights, cells, units, times, sparse)
+        _short_propagators(cells, taken, rate, leak)
+        done = next_leap = np.uint64(0)
+        before = logged
+        while done < taken:
+            now, past = cells[_ARRIVAL, done], done + np.uint64(_LEAP)
+            end = cells[_ARRIVAL, past] if done >= next_leap and past <= taken else _NEVER
+            if end - now <= short:
+                next_leap, waking = past, np.int64(layer.waking)
+                wakes = waking < logged and times[waking] + refractory < end
+                if not wakes and _leap(layer, weights, cells, np.int64(done)):
+                    done, layer.steps = past, layer.steps + 1
+                    continue
+            span = cells[_ARRIVAL, done + np.uint64(1)] - now
+            moved = 1.0 if leak == 0 else cells[_A, done], cells[_B, done], cells[_K, done]
+            if span > short:
+                moved = _propagator(span, rate, leak)
+            logged = _step(layer, neuron, weights, cells, units, times, logged, done, moved)
+            if logged > len(units):
+                return FULL
+            done, layer.steps = done + np.uint64(1), layer.steps + 1
+        trial.fuel -= (layer.size + _EVENT_COST) * np.int64(taken) + _EVENT_COST * (logged - before)
+    trial.logged, arrival = logged, _next_feed(layer, feeds).arrival
+    layer.due = arrival if arrival < trial.end else _NEVER
     return DONE
 
 
