@@ -1,7 +1,7 @@
 """One step of a group of neurons in the training model, and the gradient that it passes back.
 
 As in the exact engine, a neuron has a potential v and a charge q = tau_s I. Both are moved over
-the step by the exact propagator. Within the step v is taken to rise in a straight line, which gives
+the step by the exact propagator. Within the step the current is taken to be constant, which gives
 the number of spikes and their times, so a long step loses no spikes.
 
 Spikes are computed without gradients. Each result then gains a term that is 0 in value and carries
@@ -51,12 +51,13 @@ def tangent(x: Array) -> Array:
 
 
 class Propagator(NamedTuple):
-    """After a step, v is a v + b q and q is k q. `rate` is the step over tau_s."""
+    """After a step, v is a v + b q and q is k q. `rate` and `leak` are the step over each tau."""
 
     a: Array
     b: Array
     k: Array
     rate: Array
+    leak: Array
 
 
 def propagator(rate: Array, leak: Array) -> Propagator:
@@ -65,7 +66,25 @@ def propagator(rate: Array, leak: Array) -> Propagator:
     far = jnp.maximum(apart, _CLOSE)
     mean = jnp.where(apart > _CLOSE, -jnp.expm1(-far) / far, 1 - apart / 2 + apart**2 / 6)
     b = rate * jnp.exp(-(rate + leak - apart) / 2) * mean
-    return Propagator(jnp.exp(-leak), b, jnp.exp(-rate), rate)
+    return Propagator(jnp.exp(-leak), b, jnp.exp(-rate), rate, leak)
+
+
+class _Path(NamedTuple):
+    """The shape of v under a constant current: a share of one step's rise, against time in steps.
+
+    Without a leak, which is None, it is a straight line.
+    """
+
+    leak: Array
+
+    def share(self, time: Array) -> Array:
+        return time if self.leak is None else jnp.expm1(-self.leak * time) / jnp.expm1(-self.leak)
+
+    def time(self, share: Array) -> Array:
+        """Invert `share`. What v never reaches takes many time constants."""
+        if self.leak is None:
+            return share
+        return -jnp.log1p(jnp.maximum(share * jnp.expm1(-self.leak), 1e-7 - 1)) / self.leak
 
 
 def at_rest(group: Group, trials: int) -> State:
@@ -98,7 +117,7 @@ def advance(
 
     Without `timing`, no gradient passes through a spike's time within the step.
     """
-    (a, b, k, rate), new = moved, {}
+    (a, b, k, rate, leak), new = moved, {}
     q = state["q"] + arrivals.get(0, 0.0)
     new["q"] = k * q
     asleep = jnp.minimum(state["wait"], 1) if group.refractory else 0.0
@@ -115,9 +134,10 @@ def advance(
 
     start, v, theta, b = fixed((state["v"], end, level, b))
     rise, climb = jnp.maximum(v - start, _TINY), jnp.maximum(b * fixed(q), _TINY)
+    path = _Path(fixed(leak) if group.leak else None)
     able = state["spent"] < group.cap if group.cap else True
     crossed = (v >= theta) & able
-    first = asleep + (1 - asleep) * jnp.clip((theta - start) / rise, 0, 1)
+    first = asleep + (1 - asleep) * path.time(jnp.clip((theta - start) / rise, 0, 1))
     fires = resets = crossed
     pause: Array = group.refractory
     if group.winners:
@@ -125,8 +145,8 @@ def advance(
         new["won"], fires = won.astype(jnp.float32), crossed & won
         resets, pause = fires if group.hold else crossed, jnp.where(won, pause, 0.0)
 
-    period = theta / climb + pause
-    more = jnp.floor((1 - first) / period)
+    period = path.time(theta / climb) + pause
+    more = jnp.floor(jnp.maximum(1 - first, 0) / period)
     if group.cap:
         more = jnp.minimum(more, group.cap - state["spent"] - 1)
     release = first + more * period + pause
@@ -141,7 +161,7 @@ def advance(
     below = jnp.minimum(fixed(rate), 1) * surrogate(jnp.maximum(1 - v / theta, 0))
     share = jnp.where(resets, 1.0, below) * able
     excess = tangent(end - level)
-    after = jnp.where(resets, climb * jnp.maximum(1 - release, 0), v)
+    after = jnp.where(resets, climb * path.share(jnp.maximum(1 - release, 0)), v)
     new["v"] = after + tangent(end) * (1 - share)
     if group.reset_every:
         new["v"] *= (number + 1) % group.reset_every > 0

@@ -96,6 +96,19 @@ def test_a_long_step_loses_no_spike_of_a_burst():
     assert model.logits(Stimulus([0], [0]), engine="training", dt="50 ms").tolist() == [[7, 0]]
 
 
+@pytest.mark.parametrize("drive", [1.2, 2.0, 6.0])
+def test_a_step_longer_than_tau_m_keeps_the_rate_of_a_lif(drive):
+    """A steady current that would hold v at `drive` fires every tau_m ln(drive / (drive - 1))."""
+    circuit = Circuit.stack(1, [{"size": 1, "weights": [[drive * 5e5]]}], tau_s="1e6 ms")
+    model = Classifier(
+        circuit=circuit.with_layers(tau_m="2 ms"),
+        decoder=Decoder(reads="counts", embedding=[[1.0], [0.0]]),
+        duration="200 ms",
+    )
+    count = model.logits(Stimulus([0], [0]), engine="training", dt="4 ms")[0, 0]
+    assert count == pytest.approx(200 / (2 * np.log(drive / (drive - 1))), abs=1.1)
+
+
 @pytest.mark.parametrize("reads", ["first-spike", "potential"])
 def test_decoders_read_the_same_from_the_training_model(reads):
     model = Classifier(circuit=layer(tau_m="20 ms"), decoder=Decoder(reads=reads), duration="30 ms")
