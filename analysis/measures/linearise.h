@@ -88,6 +88,17 @@ template <class P> const std::vector<Efficacy> &efficacies(int32_t link, int32_t
     return place->second;
 }
 
+// Times with their places, in order. The neurons of a dense layer hear the same, and share a sort.
+inline const std::vector<std::pair<double, size_t>> &in_order(const std::vector<double> &times) {
+    static std::vector<double> known;
+    static std::vector<std::pair<double, size_t>> sorted;
+    if (times == known) return sorted;
+    known = times, sorted.clear();
+    for (const double time : times) sorted.emplace_back(time, sorted.size());
+    std::sort(sorted.begin(), sorted.end());
+    return sorted;
+}
+
 // One neuron, driven by the recorded spikes.
 template <class M, class P> struct Replayed {
     static constexpr int N = M::N;
@@ -130,26 +141,33 @@ template <class M, class P> struct Replayed {
             flow.x[i] = table[i * size_t(one.size) + k], flow.size[i] = FLOOR * M::USUAL[i];
         flow.start(parameters, one.tolerance), restart();
         if (one.reset_every > 0) next_reset = one.reset_every;
+        listen(until);
+    }
+
+    void listen(double until) {
+        static std::vector<Arrival> all;
+        static std::vector<double> times;
+        all.clear(), times.clear();
         for (const int32_t number : synapses_onto[unit]) {
             const Synapse &synapse = synapses[number];
             const std::vector<int32_t> &sent = crossings_of[size_t(synapse.sender)];
             const std::vector<Efficacy> *plastic =
                 synapse.plasticity < 0 ? nullptr
                                        : &efficacies<P>(synapse.plasticity, synapse.sender);
-            for (size_t s = 0; s < sent.size(); s++) {
-                const double time = spikes[sent[s]].time + synapse.delay;
-                if (time > until + TIE) break;
+            for (size_t s = 0; s < sent.size(); s++)
                 if (sent[s] < trial.senders)
-                    arrivals.push_back(
-                        {time, synapse.weight, sent[s], int32_t(synapse.slot),
-                         int32_t(synapse.node), plastic ? (*plastic)[s] : Efficacy{}});
-            }
+                    all.push_back({spikes[sent[s]].time + synapse.delay, synapse.weight, sent[s],
+                                   int32_t(synapse.slot), int32_t(synapse.node),
+                                   plastic ? (*plastic)[s] : Efficacy{}});
         }
-        for (const int32_t number : injections_into[unit])
-            if (const Injection &one = injections[number]; one.time <= until + TIE)
-                arrivals.push_back({one.time, one.amount, -1, one.slot, -1, {}});
-        std::sort(arrivals.begin(), arrivals.end(),
-                  [](const Arrival &a, const Arrival &b) { return a.time < b.time; });
+        for (const int32_t number : injections_into[unit]) {
+            const Injection &one = injections[number];
+            all.push_back({one.time, one.amount, -1, one.slot, -1, {}});
+        }
+        for (const Arrival &arrival : all) times.push_back(arrival.time);
+        arrivals.reserve(all.size());
+        for (const auto &[time, k] : in_order(times))
+            if (time <= until + TIE) arrivals.push_back(all[k]);
     }
 
     // Start Z afresh as the identity, with errors measured on the scale of the variables.
