@@ -7,10 +7,9 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
-#include <deque>
 
 #include "functions.h"
+#include "propagator.h"
 
 namespace spikelemma {
 
@@ -137,99 +136,19 @@ template <class S> struct Flow<S, false> : Point<S> {
     }
 };
 
-// For x' = A x + b, the state after h is x + Phi f(x), with Phi = h + A h^2/2! + A^2 h^3/3! + ...
-// The series has no trouble with equal time constants. A long span is halved, and then doubled.
-template <class S> struct Propagator {
-    static constexpr int N = S::N, E = S::ENTRIES, TERMS = 16;
-    double terms[TERMS][E], matrix[E], rate = 0;  // `rate` is about the largest eigenvalue
-
-    [[gnu::noinline, gnu::cold]] static void multiply(const double *a, const double *b,
-                                                      double *out) {
-        double dense[N][N] = {};
-        for (int e = 0; e < E; e++) dense[S::ROW[e]][S::COLUMN[e]] = b[e];
-        for (int e = 0; e < E; e++) {
-            out[e] = 0;
-            for (int d = 0; d < E; d++)
-                if (S::ROW[d] == S::ROW[e]) out[e] += a[d] * dense[S::COLUMN[d]][S::COLUMN[e]];
-        }
-    }
-
-    [[gnu::noinline, gnu::cold]] explicit Propagator(const double *entries) {
-        double sizes[E], powers[E], next[E];
-        for (int e = 0; e < E; e++) {
-            matrix[e] = entries[e], powers[e] = sizes[e] = std::fabs(entries[e]);
-            terms[0][e] = S::ROW[e] == S::COLUMN[e];
-        }
-        for (int k = 1; k < TERMS; k++) {
-            multiply(matrix, terms[k - 1], terms[k]);
-            for (double &term : terms[k]) term /= k + 1;
-        }
-        // The diagonal of a power does not depend on the variables' units, as a norm would.
-        for (int k = 1; k <= 2 * N; k++) {
-            for (int e = 0; e < E; e++)
-                if (S::ROW[e] == S::COLUMN[e]) rate = std::max(rate, std::pow(powers[e], 1. / k));
-            multiply(sizes, powers, next);
-            std::copy_n(next, E, powers);
-        }
-    }
-
-    [[gnu::noinline]] void over(double h, double *phi) const {
-        int halvings = 0;
-        for (; h * rate > 0.5 && halvings < 2000; halvings++) h /= 2;
-        const double x = h * rate;
-        const int last = x > 0.15 ? TERMS - 1 : x > 0.03 ? 11 : x > 0.002 ? 9 : 7;
-        double sum[E] = {};
-        for (int k = last; k > 0; k -= 2)
-            SPIKELEMMA_EACH(e, E) sum[e] = (terms[k - 1][e] + h * terms[k][e]) + h * h * sum[e];
-        SPIKELEMMA_EACH(e, E) phi[e] = h * sum[e];
-        if (halvings == 0) return;
-        // `change` is exp(A h) - 1. Taken afresh from a long span's Phi, it would cancel.
-        double change[E], more[E], squared[E];
-        for (multiply(matrix, phi, change); halvings > 0; halvings--) {
-            multiply(change, phi, more), multiply(change, change, squared);
-            for (int e = 0; e < E; e++)
-                phi[e] = 2 * phi[e] + more[e], change[e] = 2 * change[e] + squared[e];
-        }
-    }
-
-    // The neurons of a layer hear the same spikes, and so ask for the same spans.
-    struct Remembered {
-        const Propagator *owner;
-        double span, phi[E];
-    };
-    static inline Remembered memory[2048];
-    static inline std::deque<Propagator> known;
-
-    const double *remembered(double h) const {
-        uint64_t bits;
-        std::memcpy(&bits, &h, sizeof h);
-        Remembered &slot = memory[(bits + uintptr_t(this)) * 0x9e3779b97f4a7c15 >> 53];
-        if (slot.owner != this || slot.span != h)
-            slot.owner = this, slot.span = h, over(h, slot.phi);
-        return slot.phi;
-    }
-
-    // Between trials, when no neuron points at them.
-    static void forget() {
-        if (known.size() > 64)
-            known.clear(), std::fill(std::begin(memory), std::end(memory), Remembered{});
-    }
-
-    static const Propagator *of(const double *p, double awake) {
-        double entries[E];
-        S::matrix(p, awake, entries);
-        for (size_t k = known.size(); k > 0 && k + 8 > known.size(); k--)
-            if (std::equal(entries, entries + E, known[k - 1].matrix)) return &known[k - 1];
-        return &known.emplace_back(entries);
-    }
-};
-
 template <class S> struct Flow<S, true> : Point<S> {
     static constexpr int N = S::N;
     struct Step : Point<S> {
         double span;
     };
     using Point<S>::x, Point<S>::f;
+
+    // Where no held variable feeds a free one, a refractory neuron needs no propagator of its own.
+    static constexpr bool MASKED = [] {
+        for (int e = 0; e < S::ENTRIES; e++)
+            if (S::HELD[S::COLUMN[e]] && !S::HELD[S::ROW[e]]) return false;
+        return true;
+    }();
 
     const double *p;
     const Propagator<S> *propagators[2];
@@ -238,7 +157,7 @@ template <class S> struct Flow<S, true> : Point<S> {
 
     void start(const double *parameters, double) {
         p = parameters;
-        for (int mode : {0, 1}) propagators[mode] = Propagator<S>::of(p, mode);
+        for (int mode : {0, 1}) propagators[mode] = Propagator<S>::of(p, mode || MASKED);
         shortest = 0.5 / std::max({propagators[0]->rate, propagators[1]->rate, 1e-9});
     }
     void restart(double t) { S::rates(x, p, t, awake, f); }
@@ -254,18 +173,21 @@ template <class S> struct Flow<S, true> : Point<S> {
     bool exhausted() const { return fuel < 0; }
     bool diverges() const { return fuel < -FUEL; }
 
-    const double *phi(double h) const { return propagators[awake > 0]->remembered(h); }
+    const Propagator<S> &propagator() const { return *propagators[awake > 0]; }
 
     template <class T>
     SPIKELEMMA_INLINE static void take(const Point<S, T> &from, const T *p, const T &awake,
                                        const T *phi, Point<S, T> &to) {
         SPIKELEMMA_EACH(i, N) to.x[i] = from.x[i];
-        SPIKELEMMA_EACH(e, S::ENTRIES) to.x[S::ROW[e]] += phi[e] * from.f[S::COLUMN[e]];
+        SPIKELEMMA_EACH(e, S::ENTRIES) {
+            const T change = phi[e] * from.f[S::COLUMN[e]];
+            to.x[S::ROW[e]] += MASKED && S::HELD[S::ROW[e]] ? (awake > 0 ? change : T{}) : change;
+        }
         S::rates(to.x, p, 0, awake, to.f);
     }
 
     bool attempt(double t, double h, Step &step) {
-        take<double>(*this, p, awake, phi(step.span = h), step);
+        take<double>(*this, p, awake, propagator().remembered(step.span = h), step);
         double sum = 0;
         SPIKELEMMA_EACH(i, N) sum += step.f[i];
         if (!S::TRIANGULAR && h == shortest) fuel = std::min(FUEL, fuel - 1 + 10 * h * FUEL_PER_MS);
@@ -277,7 +199,7 @@ template <class S> struct Flow<S, true> : Point<S> {
 
     void within(double t, const Step &, double h, Point<S> &point) const {
         double entries[S::ENTRIES];
-        propagators[awake > 0]->over(h, entries);
+        propagator().over(h, entries);
         take<double>(*this, p, awake, entries, point);
     }
 

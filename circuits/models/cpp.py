@@ -65,7 +65,7 @@ class _Struct:
         self.lines += [head, *body, "}"]
 
     def system(
-        self, state: list[Any], rates: list[Expression], usual: list[float]
+        self, state: list[Any], rates: list[Expression], usual: list[float], held: list[bool]
     ) -> list[tuple[int, int]]:
         """Add what `Flow` needs, and return the entries of the propagator that are not 0."""
         jacobian = sympy.Matrix(rates).jacobian(state)
@@ -75,6 +75,7 @@ class _Struct:
         self.constant("int", "ROW", [i for i, _ in entries])
         self.constant("int", "COLUMN", [j for _, j in entries])
         self.constant("double", "USUAL", usual)
+        self.constant("bool", "HELD", held)
         self.constant("bool", "LINEAR", linear)
         self.constant(
             "bool", "TRIANGULAR", all(i == j or (j, i) not in entries for i, j in entries)
@@ -107,7 +108,12 @@ def _reset(struct: _Struct, symbols: Symbols, after: list[Expression], derivativ
 
 
 def _variational(
-    struct: _Struct, x: list[Any], rates: list[Expression], usual: list[float], entries: Any
+    struct: _Struct,
+    x: list[Any],
+    rates: list[Expression],
+    usual: list[float],
+    held: list[bool],
+    entries: Any,
 ) -> None:
     """Add the system of the state and of Z = d(state)/d(earlier state): Z' = (df/dx) Z."""
     both = symbolic.vector("x", len(x) + len(entries))
@@ -117,7 +123,8 @@ def _variational(
     moved = symbolic.partials(rates, x) * z
     struct.lines.append("struct Variational {")
     ratios = [usual[i] / usual[j] for i, j in entries]
-    struct.system(both, [*rates, *(moved[entry] for entry in entries)], usual + ratios)
+    held = held + [held[i] for i, _ in entries]
+    struct.system(both, [*rates, *(moved[entry] for entry in entries)], usual + ratios, held)
     struct.lines.append("};")
 
 
@@ -127,7 +134,8 @@ def model_struct(name: str, dynamics: Dynamics, given: Sequence[str], derivative
     symbols = Symbols(state, [*given, *dynamics.parameters], dynamics.definitions)
     struct, x, rates = _Struct(symbols.parameters), symbols.state, symbolic.rates(dynamics, symbols)
     usual = [usual_size(dynamics.scope[name]) for name in state]
-    entries = struct.system(x, rates, usual)
+    held = [any(one.held and one.name == name for one in dynamics.equations) for name in state]
+    entries = struct.system(x, rates, usual, held)
 
     gap = symbolic.gap(notation.tree(dynamics.threshold), dynamics, symbols)
     lasting = symbolic.gap(notation.tree(dynamics.refractory or "False"), dynamics, symbols)
@@ -136,13 +144,11 @@ def model_struct(name: str, dynamics: Dynamics, given: Sequence[str], derivative
     units = [UNIT.format(k) for k in range(len(dynamics.receptors))]
     slots = [state.index(name) if name else -1 for name in receptors]
     watched = gap.free_symbols | lasting.free_symbols
-    held = {one.name for one in dynamics.equations if one.held}
     struct.constant("int", "POTENTIAL", state.index(dynamics.potential))
     struct.constant("int", "RECEPTOR", slots)
     struct.constant(
         "int", "UNIT", [0] * 4 + [len(given) + dynamics.parameters.index(u) for u in units]
     )
-    struct.constant("bool", "HELD", [name in held for name in state])
     struct.constant("bool", "WATCHED", [one in watched for one in x])
     struct.constant(
         "bool", "DIRECT", any(k >= 0 and x[k] in watched for k in slots[:1] + slots[3:])
@@ -163,7 +169,7 @@ def model_struct(name: str, dynamics: Dynamics, given: Sequence[str], derivative
     struct.function("level", f"{_STATE}, double divisor", [level])
     _reset(struct, symbols, symbols.after(dynamics.reset, state), derivatives)
     if derivatives:
-        _variational(struct, x, rates, usual, entries)
+        _variational(struct, x, rates, usual, held, entries)
     return struct.text(name)
 
 

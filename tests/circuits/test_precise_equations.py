@@ -249,6 +249,31 @@ def test_random_models_agree_with_scipy_and_with_finite_differences(seed):
     assert_finite_differences(circuit, stimulus, "45 ms")
 
 
+def test_linear_neurons_side_by_side_hold_their_potential_whether_or_not_it_feeds_another():
+    """A trial with traces takes its neurons one by one, and must give the same bits."""
+    rng = np.random.default_rng(0)
+    models = [
+        NeuronModel(
+            equations=f"""
+                dv/dt = (4*I - v - w)/(8*ms) : 1 (unless refractory)
+                dw/dt = ({feed} - w)/(12*ms) : 1
+                dI/dt = -I/(3*ms) : 1""",
+            threshold="v > 1",
+            reset="v = 0.3; w += 0.2",
+            synapse="I",
+        )
+        for feed in ("v", "0.1*I")
+    ]
+    layers = [{"size": 5, "weights": rng.uniform(0, 0.9, (5, 5)), "model": m} for m in models]
+    circuit, stimulus = Circuit.stack(5, layers, refractory="1.7 ms"), tokens(0, 5, 3)
+    spikes = simulate(circuit, stimulus, duration="40 ms").spikes
+    wanted = np.concatenate([train for layer in solved(circuit, stimulus, 40) for train in layer])
+    assert len(wanted) > 40
+    np.testing.assert_allclose(by_neuron(spikes)["time_ms"], wanted, rtol=0, atol=1e-8)
+    assert simulate(circuit, stimulus, duration="40 ms", record=True).spikes.equals(spikes)
+    assert_finite_differences(circuit, stimulus, "40 ms", step=1e-5)
+
+
 def test_derivatives_pass_through_a_loop_of_different_models():
     circuit, stimulus = mixed_stack(0)
     weights = [[0.2, -0.3], [-0.1, 0.15]]

@@ -17,6 +17,13 @@ template <class T> SPIKELEMMA_INLINE T ceiling(const T *before, const T *after, 
     return larger(before[0], after[0]) + span * larger(magnitude(before[1]), magnitude(after[1]));
 }
 
+// Whether the gap rises all through a step, by a wider margin than `Crossing::first` asks for.
+template <class T>
+SPIKELEMMA_INLINE auto rises_steadily(const T *before, const T *after, const T &span) {
+    return (before[1] > 0) & (after[1] > 0) &
+           (after[0] - before[0] > 0.34 * span * (before[1] + after[1]));
+}
+
 inline bool far(const Gap &before, const Gap &after, double span) {
     const double early[] = {before.value, before.slope}, late[] = {after.value, after.slope};
     return ceiling(early, late, span) < 0;
@@ -28,7 +35,8 @@ struct Crossing {
     // alone, as with a single weight equal to theta. It must go on to pass `stall`.
     double stall, tau;
 
-    double first(double low, Gap before, double high, Gap after, int splits = 8) const {
+    [[gnu::noinline]] double first(double low, Gap before, double high, Gap after,
+                                   int splits = 8) const {
         const double span = high - low, mean = (after.value - before.value) / span;
         if (before.slope > 0 && after.slope < 0 && after.value <= stall) {
             if (!peak_passes(low, before, high, after)) return NEVER;
@@ -67,10 +75,13 @@ struct Crossing {
         const double resolution = 1e-15 * high;
         double time = low, apart = high - low;
         for (int iteration = 0; iteration < 100 && high - low > resolution; iteration++) {
-            double step = (level - here.value) / here.slope;
-            const double bend = step * (other.slope - here.slope) / (2 * apart * here.slope);
+            const double inverse = 1 / here.slope, turn = (other.slope - here.slope) / (2 * apart);
+            double step = (level - here.value) * inverse;
+            const double bend = step * turn * inverse;
             if (std::fabs(bend) < 0.5) step /= 1 + bend;
-            if (here.slope > 0 && std::fabs(level - here.value) < 1e-4 * stall)
+            // What a step leaves is less than its length times its bend.
+            const bool last = std::fabs(step) < 1e-7 * high && std::fabs(bend) < 1e-8;
+            if (here.slope > 0 && (last || std::fabs(level - here.value) < 1e-4 * stall))
                 return std::clamp(time + step, low, high);
             other = here, apart = time;
             time = time + step > low && time + step < high ? time + step : (low + high) / 2;

@@ -46,6 +46,7 @@ template <class M> class Stepper {
     // The parameters of neighbouring neurons, side by side.
     struct alignas(sizeof(Lanes)) Side {
         Lanes p[M::PARAMETERS];
+        std::conditional_t<M::LINEAR, Propagators<M>, bool> propagators;
     };
 
     struct Contest {
@@ -72,7 +73,7 @@ template <class M> class Stepper {
         contests.assign(populations.size(), {});
         cells.assign(populations.empty() ? 0 : populations.back().cell + populations.back().size,
                      {});
-        sides.resize(cells.size() / LANES + 1);
+        sides.assign(cells.size() / LANES + 1, Side{});
         for (const Population &one : populations)
             for (size_t k = one.cell; k < one.cell + one.size; k++) {
                 Cell &cell = cells[k];
@@ -127,7 +128,7 @@ template <class M> class Stepper {
     void run_apart(Cell *first, size_t size) {
         const bool side_by_side = !M::TIMED && !M::SWITCHES && !launch.samples && has_lanes();
         for (size_t k = 0; k + LANES <= size && side_by_side; k += LANES)
-            glide(first + k, sides[(first + k - cells.data()) / LANES].p);
+            glide(first + k, sides[(first + k - cells.data()) / LANES]);
         for (Cell *cell = first; cell < first + size; cell++)
             while (busy(*cell)) step_alone(*cell);
         while (!paused.empty()) {
@@ -163,18 +164,21 @@ template <class M> class Stepper {
 
     // Most steps just go from one arrival to the next, far below the threshold. Those are taken by
     // several neurons side by side, with the same result as in `step_alone`, which takes the rest.
-    SPIKELEMMA_WIDE void glide(Cell *first, const Lanes *p) {
+    SPIKELEMMA_WIDE void glide(Cell *first, Side &side) {
         Point<M, Lanes> here, there;
         // `bar` is what the gap must stay below, and `pace` is the flow's `calm` or `reach`.
-        Lanes size[N], awake, since, elapsed, wait, arrival, bar, pace, shortest, scale;
+        Lanes size[N], awake, since, elapsed, wait, arrival, bar, stall, pace, shortest, scale;
+        const Lanes *p = side.p;
+        auto &propagators = side.propagators;
         const auto enter = [&](int l) __attribute__((noinline)) {
             const Cell &cell = first[l];
             SPIKELEMMA_EACH(i, N) here.x[i][l] = cell.x[i], size[i][l] = cell.size[i];
             awake[l] = cell.awake, since[l] = cell.paused ? NEVER : cell.since;
             elapsed[l] = cell.elapsed, wait[l] = std::min(cell.wake, cell.next_reset);
-            arrival[l] = cell.next->time, pace[l] = first[l].pace();
+            arrival[l] = cell.next->time, pace[l] = first[l].pace(), stall[l] = cell.stall;
             bar[l] = cell.mode == ARMED ? 0 : watches(cell) ? -INFINITY : INFINITY;
-            if constexpr (M::LINEAR) shortest[l] = cell.shortest;
+            if constexpr (M::LINEAR)
+                shortest[l] = cell.shortest, propagators.set(l, cell.propagator());
             else scale[l] = cell.inverse_tolerance;
         };
         const auto leave = [&](int l) __attribute__((noinline)) {
@@ -189,7 +193,9 @@ template <class M> class Stepper {
         // Functions such as exp take their time for each lane, whether it is busy or not.
         for (int moving; __builtin_popcount(moving = bits(since < until)) >= (M::CALLS ? 3 : 1);) {
             const Lanes now = since + elapsed + TOGETHER;
-            const int waited = bits(wait <= now), hears = bits(arrival <= now) & moving & ~waited;
+            for (int l = 0, waited = bits(wait <= now) & moving; waited >> l; l++)
+                if (waited >> l & 1) leave(l), end_of_wait(first[l]), enter(l);
+            const int hears = bits(arrival <= now) & moving;
             const bool plainly = hears == 15 && one_each(first, now);
             if (plainly) {
                 const auto amount = [&](int l) { return first[l].next++->amount; };
@@ -213,12 +219,8 @@ template <class M> class Stepper {
             M::rates(here.x, p, 0, awake, here.f);
             if constexpr (M::LINEAR) {
                 h = smaller(left, Flow<M>::longest(shortest, pace));
-                double entries[LANES]
-                              [M::ENTRIES];  // one lane's span may take another's place in memory
-                SPIKELEMMA_EACH(l, LANES) std::copy_n(first[l].phi(h[l]), M::ENTRIES, entries[l]);
                 Lanes phi[M::ENTRIES], sum{};
-                SPIKELEMMA_EACH(e, M::ENTRIES)
-                    phi[e] = Lanes{entries[0][e], entries[1][e], entries[2][e], entries[3][e]};
+                propagators.over(h, bits(h * propagators.rate > Propagator<M>::BRIEF), phi);
                 Flow<M>::template take<Lanes>(here, p, awake, phi, there);
                 SPIKELEMMA_EACH(i, N) sum += there.f[i];
                 plain = (magnitude(sum) < NEVER) & (shortest > EASY_STEP), paced = pace + h;
@@ -233,15 +235,17 @@ template <class M> class Stepper {
             }
             M::gap(here.x, p, 0, 1, here.f, 1, 0, before);
             M::gap(there.x, p, 0, 1, there.f, 1, 0, after);
-            plain &= (ceiling(before, after, h) < bar) & (since < until) & (wait > now);
+            plain &= (since < until) & (wait > now);
+            const Mask below = ceiling(before, after, h) < bar;
             // As a branch, the usual case lets the processor start on the next step at once.
-            if (bits(plain & (M::LINEAR ? h == left : plain)) == 15) {
+            if (bits(plain & below & (M::LINEAR ? h == left : plain)) == 15) {
                 SPIKELEMMA_EACH(i, N)
                     here.x[i] = there.x[i], size[i] = M::LINEAR ? size[i] : sizes[i];
                 since = M::LINEAR ? stop : h == left ? stop : since, pace = paced;
                 elapsed = M::LINEAR ? Lanes{} : h == left ? Lanes{} : elapsed + h;
                 continue;
             }
+            plain &= below | (rises_steadily(before, after, h) & (after[0] + stall < bar));
             SPIKELEMMA_EACH(i, N) {
                 here.x[i] = plain ? there.x[i] : here.x[i];
                 if (!M::LINEAR) size[i] = plain ? sizes[i] : size[i];
@@ -480,13 +484,13 @@ template <class M> class Stepper {
                 return void((cell.mode = WAITS, cell.wake = (bin + 1) * population->bin));
             if (!loses) contest->taken += cell.won != bin, cell.won = bin;
         }
-        if (spikes.size() + resets.size() >= launch.event_budget) stop("budget", cell.unit, 0, now);
+        if (spikes.size() + fresh.size() + resets.size() >= launch.event_budget)
+            stop("budget", cell.unit, 0, now);
         const double before = gap(cell, cell, now, d).value;
         M::reset(cell.x, cell.p, now, d.value, cell.x);
         const bool lowered = gap(cell, cell, now, d).value < before - cell.stall;
-        (loses ? resets : spikes).push_back({double(cell.unit), now});
-        if (!loses)
-            fresh.push_back(spikes.back()), spike_times[cell.unit].push_back(now), cell.fired++;
+        (loses ? resets : fresh).push_back({double(cell.unit), now});
+        if (!loses) spike_times[cell.unit].push_back(now), cell.fired++;
         wake_up(cell);
         if (!loses && (M::CONDITIONAL || cell.p[LEAST_PERIOD] > 0))
             cell.mode = RESTS, cell.awake = 0, cell.wake = now + cell.p[LEAST_PERIOD];

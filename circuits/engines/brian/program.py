@@ -119,7 +119,7 @@ def generate(program: Program, folder: Path) -> None:
     run = re.sub(r"@(\w+)\.(\w+)", lambda at: _array(network[at[1]].variables[at[2]]), program.run)
     step = _STEP.format(network=network.name)
     insert("after_network_run", f"{{ using namespace spikelemma;\n{step}\n{run}\n}}")
-    b2.device.run_args_applied = True  # so that the compiler can drop their parser
+    b2.get_device().run_args_applied = True  # so that the compiler can drop their parser
     network.run(0 * b2.second, namespace={})  # sets up the schedule and the spike queues
     insert("main", "}\nreturn 0;")
     b2.device.build(directory=str(folder), compile=False, run=False)

@@ -20,6 +20,7 @@ from spikelemma.circuits.models.quantities import unit_name
 INPUTS = "inputs"
 
 _HERE = Path(__file__).parent
+_SOURCES = [_HERE / "network.py", _HERE / "program.py", *sorted(_HERE.glob("*.h"))]
 
 
 class Group(NamedTuple):
@@ -139,5 +140,4 @@ def _generate(description: str, folder: Path) -> None:
 def binary(program: Program) -> Path:
     """Return a program's binary, building it if the cache lacks it."""
     description = json.dumps(program)
-    sources = [_HERE / "network.py", _HERE / "program.py", *sorted(_HERE.glob("*.h"))]
-    return project.binary(description, sources, partial(_generate, description))
+    return project.binary(description, _SOURCES, partial(_generate, description))

@@ -85,6 +85,7 @@ template <class Pathway> void send(int64_t step, Pathway &fixed, Pathway &plasti
     double deliveries = 0;
     for (const Event &spike : fresh) {
         int32_t unit = spike.unit;
+        if (unit >= launch.channels) spikes.push_back(spike);
         for (Pathway *pathway : {&fixed, &plastic}) {
             deliveries += pathway->queue[0]->synapses[unit].size();
             pathway->push(&unit, 1);

@@ -666,7 +666,7 @@ def _leap(layer: Row, weights: Floats, cells: Floats, first: int) -> bool:
     moved, row1, scale1, b1, k1 = _from_earlier(layer, cells, first + 1, moved)
     (a, b, k), row0, scale0, b0, k0 = _from_earlier(layer, cells, first, moved)
     v_old, q_old, v_new, q_new = _rows(layer)
-    scales, theta, near = scale0 + scale1 + scale2 + scale3, layer.threshold, 0
+    scales, theta, near = scale0 + scale1 + scale2 + scale3, layer.threshold, np.int64(0)
     for i in range(np.uint64(layer.start), np.uint64(layer.start + layer.size)):
         v, q = cells[v_old, i], cells[q_old, i]
         w0, w1, w2, w3 = weights[row0 + i], weights[row1 + i], weights[row2 + i], weights[row3 + i]
@@ -674,7 +674,7 @@ def _leap(layer: Row, weights: Floats, cells: Floats, first: int) -> bool:
         cells[q_new, i] = k * q + ((k0 * w0 + k1 * w1) + (k2 * w2 + k3 * w3))
         most = _positive(q) + scales * _positive(max(max(w0, w1), max(w2, w3)))
         near |= -np.int64((0.0 if v < 0 else v) + (1 - k) * most >= theta)
-    return near == 0
+    return not near
 
 
 @_inline
