@@ -7,9 +7,10 @@ derivatives. Layers of 211 neurons have ten times the workload's synapses. Causa
 margins. Sensitivity is that of 64 output spikes: every spike costs one pass over the trial, so all
 of them together would be quadratic.
 
-Time is the least CPU time of a few rounds, in which the sizes take turns, binaries included. Memory
-is the peak of what one call allocates in this process, by `tracemalloc`, which sees NumPy's and
-numba's arrays, plus the most resident memory that its binary is seen to have.
+Time is CPU time, binaries included. The sizes take turns, and growth is the median of the rounds'
+ratios, since a shared machine's speed changes from one round to the next. Memory is the peak of
+what one call allocates in this process, by `tracemalloc`, which sees NumPy's and numba's arrays,
+plus the most resident memory that its binary is seen to have.
 
 The C library reuses the short trial's arrays but fetches the long one's afresh from the system,
 which only the long one pays for. To compare without that, on Linux, set MALLOC_MMAP_MAX_=0 and
@@ -33,7 +34,7 @@ from timing import milliseconds
 from spikelemma import analysis
 from spikelemma.circuits import Stimulus, simulate
 
-ROUNDS, WIDE = 3, 211
+ROUNDS, WIDE = 5, 211
 
 #: For each case, the tokens of the short trial, the engine, and the circuit's keys.
 CASES: dict[str, tuple[int, str, dict[str, str]]] = {
@@ -99,9 +100,10 @@ def main(cases: list[str]) -> None:
             calls, label = [size[name] for size in sizes], f"{case}, {name}"
             calls[0]()  # compiles
             # The small call is repeated, to meet as much noise as the large.
-            rounds = [list(map(milliseconds, calls, (5, 1, 1))) for _ in range(ROUNDS)]
-            costs = np.array([np.min(rounds, axis=0), list(map(megabytes, calls))])
+            rounds = [list(map(milliseconds, calls, (10, 1, 1))) for _ in range(ROUNDS)]
+            costs = np.array([*rounds, list(map(megabytes, calls))])
             costs[:, 1:] /= costs[:, :1]
+            costs = np.array([np.median(costs[:-1], axis=0), costs[-1]])
             print(f"{label:26}" + "".join(f"{figure:9.1f}" for figure in costs.flat), flush=True)
             steep += [label] * bool(costs[:, 1:].max() > MOST_GROWTH)
     if steep:
