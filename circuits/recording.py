@@ -203,12 +203,13 @@ def event_table(circuit: Circuit, events: Events) -> pd.DataFrame:
     group = wiring.group_of[events.unit]
     return pd.DataFrame(
         {
-            "trial": events.trial,
+            "trial": events.trial.copy(),
             "layer": wiring.groups["layer"][group],
             "population": pd.Series(wiring.cell_types).array.take(group),
             "neuron": events.unit - wiring.groups["start"][group],
-            "time_ms": events.time_ms,
-        }
+            "time_ms": events.time_ms.copy(),
+        },
+        copy=False,
     )
 
 

@@ -190,7 +190,17 @@ def _compile_as_one_unit(project: Path, command: list[str]) -> str | None:
     others = sorted([*project.glob("*.cpp"), *project.glob("brianlib/*.cpp")])
     lines += [f'#include "{source.relative_to(project)}"' for source in others]
     (project / "unit.cc").write_text("\n".join(lines), encoding="utf-8")
-    return _run([*command, *FLAGS, "-fwhole-program", "-I.", "unit.cc", "-o", "main"], project)
+    options = [*FLAGS, *_linking(command), "-fwhole-program", "-I."]
+    return _run([*command, *options, "unit.cc", "-o", "main"], project)
+
+
+def _linking(command: list[str]) -> list[str]:
+    """Link statically where the default GCC can: loading libraries is most of a short launch."""
+    if command != ["g++"]:
+        return []
+    asked = ([*command, f"-print-file-name={name}"] for name in ("libstdc++.a", "libc.a"))
+    found = all(subprocess.run(one, capture_output=True).stdout.startswith(b"/") for one in asked)
+    return ["-static", "-Wl,--gc-sections"] * found
 
 
 def _compile_with_make(project: Path, command: list[str]) -> str | None:

@@ -68,20 +68,24 @@ template <class S> struct Flow<S, false> : Point<S> {
         T y[N], error{};
         SPIKELEMMA_EACH(i, N)
             size[i] = larger(magnitude(x[i]), smaller<T>(size[i], T{} + CEILING * S::USUAL[i]));
+        // Each stage adds the newest rate last, since that is what it waits for.
         SPIKELEMMA_EACH(i, N) y[i] = x[i] + h * (1. / 5 * f[i]);
         S::rates(y, p, t + span / 5, awake, k2);
-        SPIKELEMMA_EACH(i, N) y[i] = x[i] + h * (3. / 40 * f[i] + 9. / 40 * k2[i]);
+        SPIKELEMMA_EACH(i, N) y[i] = x[i] + h * (3. / 40 * f[i]) + 9. / 40 * h * k2[i];
         S::rates(y, p, t + span * 0.3, awake, k3);
         SPIKELEMMA_EACH(i, N)
-            y[i] = x[i] + h * (44. / 45 * f[i] - 56. / 15 * k2[i] + 32. / 9 * k3[i]);
+            y[i] = x[i] + h * (44. / 45 * f[i] - 56. / 15 * k2[i]) + 32. / 9 * h * k3[i];
         S::rates(y, p, t + span * 0.8, awake, k4);
         SPIKELEMMA_EACH(i, N)
-            y[i] = x[i] + h * (19372. / 6561 * f[i] - 25360. / 2187 * k2[i] +
-                               64448. / 6561 * k3[i] - 212. / 729 * k4[i]);
+            y[i] = x[i] +
+                   h * (19372. / 6561 * f[i] - 25360. / 2187 * k2[i] + 64448. / 6561 * k3[i]) -
+                   212. / 729 * h * k4[i];
         S::rates(y, p, t + span * 8 / 9, awake, k5);
         SPIKELEMMA_EACH(i, N)
-            y[i] = x[i] + h * (9017. / 3168 * f[i] - 355. / 33 * k2[i] + 46732. / 5247 * k3[i] +
-                               49. / 176 * k4[i] - 5103. / 18656 * k5[i]);
+            y[i] = x[i] +
+                   h * (9017. / 3168 * f[i] - 355. / 33 * k2[i] + 46732. / 5247 * k3[i] +
+                        49. / 176 * k4[i]) -
+                   5103. / 18656 * h * k5[i];
         S::rates(y, p, t + span, awake, k6);
         SPIKELEMMA_EACH(i, N)
             to.x[i] = x[i] + h * (35. / 384 * f[i] + 500. / 1113 * k3[i] + 125. / 192 * k4[i] -
@@ -90,15 +94,15 @@ template <class S> struct Flow<S, false> : Point<S> {
         SPIKELEMMA_EACH(i, N) {
             const T difference = 71. / 57600 * f[i] - 71. / 16695 * k3[i] + 71. / 1920 * k4[i] -
                                  17253. / 339200 * k5[i] + 22. / 525 * k6[i] - 1. / 40 * to.f[i];
-            errors[i] = magnitude(difference) / size[i] + 0 * to.x[i];
-            error += errors[i];
+            errors[i] = magnitude(difference) * (1 / size[i] + 0 * to.x[i]);
+            error = i ? error + errors[i] : errors[i];
         }
         return h * error;
     }
 
     // The next step's length, after one that its error limited. An error of 1 is the tolerance.
     template <class T> SPIKELEMMA_INLINE static T adapted(const T &h, const T &error) {
-        const T factor = 0.85 / CALL(std::sqrt, CALL(std::sqrt, error));
+        const T factor = 0.85 * rough_inverse_fourth_root(error);
         return h * (factor > 0.2 ? smaller<T>(factor, T{} + 4) : T{} + 0.2);
     }
 

@@ -3,6 +3,8 @@
 #define SPIKELEMMA_FUNCTIONS_H
 
 #include <cmath>
+#include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #define SPIKELEMMA_EACH(k, count) _Pragma("GCC unroll 32") for (int k = 0; k < (count); k++)
@@ -44,6 +46,17 @@ template <class F, class... T> SPIKELEMMA_INLINE auto lanewise(F function, const
 template <class T> SPIKELEMMA_INLINE T larger(const T &a, const T &b) { return a < b ? b : a; }
 template <class T> SPIKELEMMA_INLINE T smaller(const T &a, const T &b) { return b < a ? b : a; }
 template <class T> SPIKELEMMA_INLINE T magnitude(const T &x) { return larger<T>(x, -x); }
+
+// x^(-1/4) within 4%, since a double's bits are nearly its logarithm. That of NaN is close to 0.
+template <class T> SPIKELEMMA_INLINE T rough_inverse_fourth_root(const T &x) {
+    typedef uint64_t Words __attribute__((vector_size(sizeof(Lanes))));
+    std::conditional_t<std::is_arithmetic_v<T>, uint64_t, Words> word;
+    std::memcpy(&word, &x, sizeof x);
+    word = 0x4feb000000000000 - (word >> 2);
+    T root;
+    std::memcpy(&root, &word, sizeof x);
+    return root;
+}
 
 inline double above(double x) { return x > 0; }
 inline double reached(double x) { return x >= 0; }

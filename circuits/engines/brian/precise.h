@@ -215,7 +215,7 @@ template <class M> class Stepper {
             const Lanes stop = next < until - TOGETHER ? next : until - Lanes{};
             const Lanes left = larger(stop - since - elapsed, Lanes{});
             Lanes h, before[2], after[2], sizes[N], paced;
-            Mask plain;
+            Mask plain, rejected{};
             M::rates(here.x, p, 0, awake, here.f);
             if constexpr (M::LINEAR) {
                 h = smaller(left, Flow<M>::longest(shortest, pace));
@@ -231,7 +231,9 @@ template <class M> class Stepper {
                 const Lanes error =
                     scale * Flow<M>::take(here, p, awake, sizes, 0, h, there, k, errors);
                 plain = (error <= 1) & (motion > 0) & (pace > EASY_STEP), paced = pace;
-                if (bits(h >= pace)) paced = h >= pace ? Flow<M>::adapted(h, error) : pace;
+                rejected = (error > 1) & (pace > EASY_STEP);
+                if (const Mask limited = (h >= pace) | rejected; bits(limited))
+                    paced = limited ? Flow<M>::adapted(h, error) : pace;
             }
             M::gap(here.x, p, 0, 1, here.f, 1, 0, before);
             M::gap(there.x, p, 0, 1, there.f, 1, 0, after);
@@ -251,9 +253,10 @@ template <class M> class Stepper {
                 if (!M::LINEAR) size[i] = plain ? sizes[i] : size[i];
             }
             const Mask arrived = plain & (h == left);
-            pace = plain ? paced : pace, since = arrived ? stop : since;
+            rejected &= (before[0] < bar) & (since < until) & (wait > now);
+            pace = plain | rejected ? paced : pace, since = arrived ? stop : since;
             elapsed = arrived ? Lanes{} : plain ? elapsed + h : elapsed;
-            for (int l = 0, behind = moving & ~bits(plain); behind >> l; l++)
+            for (int l = 0, behind = moving & ~bits(plain | rejected); behind >> l; l++)
                 if (behind >> l & 1) leave(l), step_alone(first[l]), enter(l);
         }
         for (int l = 0; l < LANES; l++) leave(l);
