@@ -41,7 +41,7 @@ except ImportError:
     sys.exit("This benchmark needs eventax: pip install eventax")
 jax.config.update("jax_enable_x64", True)
 
-DEPTH, TOKENS, ROUNDS, LEAST_SPEEDUP = 2, 16, 7, 8.0
+DEPTH, TOKENS, ROUNDS, LEAST_SPEEDUP = 2, 16, 21, 8.0
 WEIGHTS, END_MS = w.weights(depth=DEPTH), TOKENS * w.INTERVAL + w.TAIL
 CHANNEL, TIME_MS = w.input_spikes(tokens=TOKENS)
 
