@@ -45,7 +45,8 @@ template <class F, class... T> SPIKELEMMA_INLINE auto lanewise(F function, const
 
 template <class T> SPIKELEMMA_INLINE T larger(const T &a, const T &b) { return a < b ? b : a; }
 template <class T> SPIKELEMMA_INLINE T smaller(const T &a, const T &b) { return b < a ? b : a; }
-template <class T> SPIKELEMMA_INLINE T magnitude(const T &x) { return larger<T>(x, -x); }
+SPIKELEMMA_INLINE double magnitude(double x) { return std::fabs(x); }
+SPIKELEMMA_INLINE Lanes magnitude(const Lanes &x) { return Lanes(Mask(x) & INT64_MAX); }
 
 // x^(-1/4) within 4%, since a double's bits are nearly its logarithm. That of NaN is close to 0.
 template <class T> SPIKELEMMA_INLINE T rough_inverse_fourth_root(const T &x) {

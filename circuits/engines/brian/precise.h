@@ -6,8 +6,7 @@
 #ifndef SPIKELEMMA_PRECISE_H
 #define SPIKELEMMA_PRECISE_H
 
-#include "crossing.h"
-#include "trial.h"
+#include "glider.h"
 
 namespace spikelemma {
 
@@ -16,38 +15,11 @@ const double STALL = 1e-11;
 
 // The neurons of one model, in all of a trial's populations.
 template <class M> class Stepper {
+    using Cell = spikelemma::Cell<M>;
+    friend Glider<M>;
     static constexpr int N = M::N;
-    // Arrivals that move the gap at once are summed before it is looked at.
-    static constexpr double TOGETHER = M::DIRECT ? TIE : 0;
-
-    // A neuron that is ARMED fires when its gap reaches 0. After a spike it RESTS for its period,
-    // and then for as long as the model's condition HOLDS. If nothing takes it below its threshold,
-    // it is ABOVE. It WAITS as a held WTA loser, is SPENT at its cap, and FROZEN once nothing needs
-    // it.
-    enum Mode { ARMED, RESTS, HOLDS, ABOVE, WAITS, SPENT, FROZEN };
-
-    struct Cell : Flow<M> {
-        double parameters[M::PARAMETERS];
-        Mode mode = ARMED;
-        int32_t unit, fired = 0;
-        size_t sample = 0;
-        const Arrival *next;
-        // The time is `since` + `elapsed`, so that steps far below its rounding still add up.
-        double since = 0, elapsed = 0, wake = NEVER, next_reset = NEVER, won = -1, stall, crossing;
-        bool jumped = true, paused = false;
-        double now() const { return since + elapsed; }
-        double left(double stop) const { return std::max(stop - since - elapsed, 0.0); }
-        void pass(double moved, double left, double stop) {
-            since = moved == left ? stop : since, elapsed = moved == left ? 0 : elapsed + moved;
-        }
-    };
+    static constexpr double TOGETHER = Cell::TOGETHER;
     using Step = typename Flow<M>::Step;
-
-    // The parameters of neighbouring neurons, side by side.
-    struct alignas(sizeof(Lanes)) Side {
-        Lanes p[M::PARAMETERS];
-        std::conditional_t<M::LINEAR, Propagators<M>, bool> propagators;
-    };
 
     struct Contest {
         double bin = -1, taken = 0;
@@ -57,7 +29,7 @@ template <class M> class Stepper {
     std::vector<Population> populations;
     std::vector<Contest> contests;
     std::vector<Cell> cells;
-    std::vector<Side> sides;
+    std::vector<Glider<M>> gliders;
     std::vector<Step> steps;
     std::vector<Cell *> paused;
     const Population *population;
@@ -73,7 +45,7 @@ template <class M> class Stepper {
         contests.assign(populations.size(), {});
         cells.assign(populations.empty() ? 0 : populations.back().cell + populations.back().size,
                      {});
-        sides.assign(cells.size() / LANES + 1, Side{});
+        gliders.assign(cells.size() / LANES, Glider<M>{});
         for (const Population &one : populations)
             for (size_t k = one.cell; k < one.cell + one.size; k++) {
                 Cell &cell = cells[k];
@@ -85,8 +57,8 @@ template <class M> class Stepper {
                 cell.unit = one.unit + (k - one.cell);
                 cell.stall = STALL * (cell.p[HEIGHT] > 0 ? cell.p[HEIGHT] : 1);
                 if (one.reset_every > 0) cell.next_reset = one.reset_every;
-                const size_t l = (k - size_t(one.cell)) % LANES;
-                for (int i = 0; i < M::PARAMETERS; i++) sides[(k - l) / LANES].p[i][l] = cell.p[i];
+                if (const size_t next = k + 1; size_t(next - one.cell) % LANES == 0)
+                    gliders[next / LANES - 1].open(&cells[next - LANES]);
             }
     }
 
@@ -127,22 +99,30 @@ template <class M> class Stepper {
     // Neurons move alone. In a WTA they pause at a crossing until every rival has got as far.
     void run_apart(Cell *first, size_t size) {
         const bool side_by_side = !M::TIMED && !M::SWITCHES && !launch.samples && has_lanes();
-        for (size_t k = 0; k + LANES <= size && side_by_side; k += LANES)
-            glide(first + k, sides[(first + k - cells.data()) / LANES]);
+        if (side_by_side) glide(gliders.data() + (first - cells.data()) / LANES, size / LANES);
         for (Cell *cell = first; cell < first + size; cell++)
-            while (busy(*cell)) step_alone(*cell);
+            while (cell->busy(until)) step_alone(*cell);
         while (!paused.empty()) {
             std::pop_heap(paused.begin(), paused.end(), later);
             Cell &cell = *paused.back();
             paused.pop_back(), cell.paused = false, cross(cell, {});
-            while (busy(cell)) step_alone(cell);
+            while (cell.busy(until)) step_alone(cell);
+        }
+    }
+
+    // Two gliders take turns, so that the processor works on one while the other waits for results.
+    void glide(Glider<M> *first, size_t count) {
+        for (size_t k = 0; k < count; k += 2) {
+            Glider<M> *pair = first + k, *end = first + std::min(k + 2, count);
+            for (Glider<M> *one = pair; one < end; one++) one->begin_window(until);
+            while (pair->step(*this) | (pair + 1 < end && pair[1].step(*this))) continue;
+            for (Glider<M> *one = pair; one < end; one++) one->end_window();
         }
     }
 
     static bool later(const Cell *a, const Cell *b) {
         return a->now() != b->now() ? a->now() > b->now() : a > b;
     }
-    bool busy(const Cell &cell) const { return cell.since < until && !cell.paused; }
 
     [[gnu::noinline]] void step_alone(Cell &cell) {
         if (!step<false>(&cell, 1)) return;
@@ -151,121 +131,10 @@ template <class M> class Stepper {
         std::push_heap(paused.begin(), paused.end(), later);
     }
 
-    // Whether each lane has just one arrival due, which simply adds to the synapse's variable.
-    SPIKELEMMA_INLINE static bool one_each(const Cell *first, const Lanes &now) {
-        bool all = !M::DIRECT && !M::HELD[M::RECEPTOR[0]];
-        SPIKELEMMA_EACH(l, LANES) {
-            const Arrival *next = first[l].next;
-            all &= (next[1].time > now[l]) & (next->slot == 0) &
-                   (M::RECEPTOR[3] < 0 || next->amount >= 0);
-        }
-        return all;
-    }
-
-    // Most steps just go from one arrival to the next, far below the threshold. Those are taken by
-    // several neurons side by side, with the same result as in `step_alone`, which takes the rest.
-    SPIKELEMMA_WIDE void glide(Cell *first, Side &side) {
-        Point<M, Lanes> here, there;
-        // `bar` is what the gap must stay below, and `pace` is the flow's `calm` or `reach`.
-        Lanes size[N], awake, since, elapsed, wait, arrival, bar, stall, pace, shortest, scale;
-        const Lanes *p = side.p;
-        auto &propagators = side.propagators;
-        const auto enter = [&](int l) __attribute__((noinline)) {
-            const Cell &cell = first[l];
-            SPIKELEMMA_EACH(i, N) here.x[i][l] = cell.x[i], size[i][l] = cell.size[i];
-            awake[l] = cell.awake, since[l] = cell.paused ? NEVER : cell.since;
-            elapsed[l] = cell.elapsed, wait[l] = std::min(cell.wake, cell.next_reset);
-            arrival[l] = cell.next->time, pace[l] = first[l].pace(), stall[l] = cell.stall;
-            bar[l] = cell.mode == ARMED ? 0 : watches(cell) ? -INFINITY : INFINITY;
-            if constexpr (M::LINEAR)
-                shortest[l] = cell.shortest, propagators.set(l, cell.propagator());
-            else scale[l] = cell.inverse_tolerance;
-        };
-        const auto leave = [&](int l) __attribute__((noinline)) {
-            Cell &cell = first[l];
-            if (!busy(cell)) return;
-            SPIKELEMMA_EACH(i, N) cell.x[i] = here.x[i][l], cell.size[i] = size[i][l];
-            cell.since = since[l], cell.elapsed = elapsed[l], cell.pace() = pace[l];
-            if (cell.pace() > EASY_STEP) cell.fuel = FUEL;
-            cell.restart(0);
-        };
-        for (int l = 0; l < LANES; l++) enter(l);
-        // Functions such as exp take their time for each lane, whether it is busy or not.
-        for (int moving; __builtin_popcount(moving = bits(since < until)) >= (M::CALLS ? 3 : 1);) {
-            const Lanes now = since + elapsed + TOGETHER;
-            for (int l = 0, waited = bits(wait <= now) & moving; waited >> l; l++)
-                if (waited >> l & 1) leave(l), end_of_wait(first[l]), enter(l);
-            const int hears = bits(arrival <= now) & moving;
-            const bool plainly = hears == 15 && one_each(first, now);
-            if (plainly) {
-                const auto amount = [&](int l) { return first[l].next++->amount; };
-                const auto next = [&](int l) { return first[l].next->time; };
-                here.x[M::RECEPTOR[0]] +=
-                    Lanes{amount(0), amount(1), amount(2), amount(3)} * p[WEIGHT_UNIT];
-                arrival = Lanes{next(0), next(1), next(2), next(3)};
-                if (M::LINEAR) pace = Lanes{};
-            }
-            SPIKELEMMA_EACH(l, LANES) {
-                if (!(hears >> l & 1) || plainly) continue;
-                hear(first[l], now[l], [&](int i, double jump) { here.x[i][l] += jump; });
-                arrival[l] = first[l].next->time;
-                if (M::LINEAR) pace[l] = 0;
-            }
-            const Lanes next = smaller(arrival, wait);
-            const Lanes stop = next < until - TOGETHER ? next : until - Lanes{};
-            const Lanes left = larger(stop - since - elapsed, Lanes{});
-            Lanes h, before[2], after[2], sizes[N], paced;
-            Mask plain, rejected{};
-            M::rates(here.x, p, 0, awake, here.f);
-            if constexpr (M::LINEAR) {
-                h = smaller(left, Flow<M>::longest(shortest, pace));
-                Lanes phi[M::ENTRIES], sum{};
-                propagators.over(h, bits(h * propagators.rate > Propagator<M>::BRIEF), phi);
-                Flow<M>::template take<Lanes>(here, p, awake, phi, there);
-                SPIKELEMMA_EACH(i, N) sum += there.f[i];
-                plain = (magnitude(sum) < NEVER) & (shortest > EASY_STEP), paced = pace + h;
-            } else {
-                Lanes k[5][N], errors[N], motion{};
-                SPIKELEMMA_EACH(i, N) motion += magnitude(here.f[i]), sizes[i] = size[i];
-                h = smaller(left, pace);
-                const Lanes error =
-                    scale * Flow<M>::take(here, p, awake, sizes, 0, h, there, k, errors);
-                plain = (error <= 1) & (motion > 0) & (pace > EASY_STEP), paced = pace;
-                rejected = (error > 1) & (pace > EASY_STEP);
-                if (const Mask limited = (h >= pace) | rejected; bits(limited))
-                    paced = limited ? Flow<M>::adapted(h, error) : pace;
-            }
-            M::gap(here.x, p, 0, 1, here.f, 1, 0, before);
-            M::gap(there.x, p, 0, 1, there.f, 1, 0, after);
-            plain &= (since < until) & (wait > now);
-            const Mask below = ceiling(before, after, h) < bar;
-            // As a branch, the usual case lets the processor start on the next step at once.
-            if (bits(plain & below & (M::LINEAR ? h == left : plain)) == 15) {
-                SPIKELEMMA_EACH(i, N)
-                    here.x[i] = there.x[i], size[i] = M::LINEAR ? size[i] : sizes[i];
-                since = M::LINEAR ? stop : h == left ? stop : since, pace = paced;
-                elapsed = M::LINEAR ? Lanes{} : h == left ? Lanes{} : elapsed + h;
-                continue;
-            }
-            plain &= below | (rises_steadily(before, after, h) & (after[0] + stall < bar));
-            SPIKELEMMA_EACH(i, N) {
-                here.x[i] = plain ? there.x[i] : here.x[i];
-                if (!M::LINEAR) size[i] = plain ? sizes[i] : size[i];
-            }
-            const Mask arrived = plain & (h == left);
-            rejected &= (before[0] < bar) & (since < until) & (wait > now);
-            pace = plain | rejected ? paced : pace, since = arrived ? stop : since;
-            elapsed = arrived ? Lanes{} : plain ? elapsed + h : elapsed;
-            for (int l = 0, behind = moving & ~bits(plain | rejected); behind >> l; l++)
-                if (behind >> l & 1) leave(l), step_alone(first[l]), enter(l);
-        }
-        for (int l = 0; l < LANES; l++) leave(l);
-    }
-
     // Under gain control every threshold depends on every potential, so all take the same steps.
     void run_together(Cell *first, size_t size) {
         steps.resize(size);
-        while (busy(*first)) {
+        while (first->busy(until)) {
             if (!step<true>(first, size)) continue;
             const double at = first_of(first, size);
             const Divisor before =
@@ -300,10 +169,6 @@ template <class M> class Stepper {
         if (std::isnan(out[0])) out[0] = -1e30, out[1] = 0;  // a comparison with NaN is false
         return cell.mode == ARMED ? Gap{out[0], out[1]} : Gap{-out[0], -out[1]};
     }
-    static bool watches(const Cell &cell) {
-        return cell.mode == ARMED || cell.mode == HOLDS || cell.mode == ABOVE;
-    }
-
     static bool waited(const Cell &cell) {
         return std::min(cell.wake, cell.next_reset) <= cell.now() + TOGETHER;
     }
@@ -326,18 +191,6 @@ template <class M> class Stepper {
         cell.mode = population->cap > 0 && cell.fired >= population->cap ? SPENT : ARMED;
     }
 
-    // Give `add` each arrival that is due, and say whether there was one.
-    template <class F> SPIKELEMMA_INLINE static bool hear(Cell &cell, double now, F add) {
-        if (cell.next->time > now) return false;
-        do {
-            const Jump<M> jump(cell.next->slot, cell.next->amount, cell.p, cell.awake);
-            add(jump.variable, jump.size);
-        } while ((++cell.next)->time <= now);
-        cell.disturb();
-        if (M::DIRECT) cell.jumped = true;
-        return true;
-    }
-
     // Events at the very end of the window wait for the next, which may bring more for that
     // instant.
     SPIKELEMMA_INLINE double next_event(const Cell &cell) const {
@@ -348,8 +201,8 @@ template <class M> class Stepper {
     double settle(Cell &cell) const {
         const bool woken = waited(cell);
         if (woken) end_of_wait(cell);
-        if (hear(cell, cell.now() + TOGETHER,
-                 [&](int variable, double jump) { cell.x[variable] += jump; }) ||
+        if (cell.hear(cell.now() + TOGETHER,
+                      [&](int variable, double jump) { cell.x[variable] += jump; }) ||
             woken)
             cell.restart(cell.now());
         return next_event(cell);
@@ -359,7 +212,7 @@ template <class M> class Stepper {
     static bool due(Cell &cell, const Gap &here, Divisor d) {
         const bool jumped = cell.jumped;
         cell.jumped = false;
-        if (here.value < 0 || !watches(cell)) return false;
+        if (here.value < 0 || !cell.watches()) return false;
         if (here.value > cell.stall || here.slope * cell.p[TAU_S] > cell.stall) return true;
         double fires = 0, lasts = 1;
         if (M::CONDITIONAL && jumped && cell.mode == HOLDS && here.slope == 0)
@@ -402,7 +255,7 @@ template <class M> class Stepper {
         const Divisor after = divisor<JOINT>(first, size, at_end);
         for (size_t k = 0; k < size; k++) {
             Cell &cell = first[k];
-            if (!watches(cell)) continue;
+            if (!cell.watches()) continue;
             const Gap early = gap(cell, cell, now, before),
                       late = gap(cell, taken[k], now + span, after);
             if (far(early, late, span)) continue;
