@@ -13,7 +13,7 @@ from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.harness.search import directions
 from spikelemma.protocols.harness.search.climbing import climb
 from spikelemma.protocols.harness.search.searches import sensitivity_score
-from spikelemma.protocols.harness.search.sequences import Found
+from spikelemma.protocols.harness.search.sequences import Found, grow, polish
 
 STUDY = Study(settings_for("quick", {}), engine="exact")
 SCORE = sensitivity_score(STUDY)
@@ -80,3 +80,24 @@ def test_it_keeps_the_tokens_and_the_floor(seed):
 def test_a_silent_case_stays_as_it_is(stimulus):
     start = Found(-math.inf, (neuron(0.1), stimulus), 1)
     assert climb(start, SCORE, STUDY, np.random.default_rng(0)) == start
+
+
+PLATEAU = Found(-math.inf, (neuron(0.9, 0.8), tokens(0, 2, 2)), 2)
+SEARCHES = {
+    "grow": lambda score, rng: grow(neuron(0.9, 0.8, refractory="4 ms"), 4, score, 10, 6, rng)[-1],
+    "polish": lambda score, rng: polish(PLATEAU, score, 10, 3, rng),
+    "climb": lambda score, rng: climb(PLATEAU, score, STUDY, rng, rounds=4),
+}
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_rounding_does_not_steer_a_search_where_l1_times_is_1(name):
+    def times(seed):
+        noise = np.random.default_rng(seed)
+
+        def score(cases, length):
+            return SCORE(cases, length) * (1 + noise.normal(0, 1e-14, len(cases)))
+
+        return SEARCHES[name](score, np.random.default_rng(0)).case[1].time_ms.tolist()
+
+    assert times(1) == times(2) == times(3)

@@ -7,7 +7,7 @@ from spikelemma.analysis.measures.replay import Array
 from spikelemma.circuits import Stimulus
 from spikelemma.protocols.harness.execution.study import Study
 from spikelemma.protocols.harness.search import directions
-from spikelemma.protocols.harness.search.sequences import Found, Score
+from spikelemma.protocols.harness.search.sequences import Found, Score, improvement
 
 #: Line searches in one climb.
 _ROUNDS = 40
@@ -68,8 +68,8 @@ def climb(
             shifts = size * interval * _step(rng.normal(size=len(way)) if at_random else free, rng)
             moved = directions.in_windows(times, shifts, interval, interval)
             cases.append((circuit, Stimulus(stimulus.channel, moved)))
-        top = int(np.argmax(scores := score(cases, start.length)))
-        if scores[top] > best.score:
+        scores = score(cases, start.length)
+        if (top := improvement(scores, best.score)) is not None:
             best, scale, way = Found(scores[top], cases[top], start.length), sizes[top], None
         else:
             scale = scale / 4 if scale > _LEAST else _FIRST

@@ -32,9 +32,21 @@ class Found(NamedTuple):
     length: int
 
 
+def _level(score: float) -> float:
+    """Round a score for comparison, so that its last bits do not steer a search on a plateau."""
+    return float(f"{score:.9g}")
+
+
+def improvement(scores: Sequence[float], best: float) -> int | None:
+    """Return the place of the first of the highest scores, if it beats `best`."""
+    levels = [_level(score) for score in scores]
+    top = int(np.argmax(levels))
+    return top if levels[top] > _level(best) else None
+
+
 def _ranked(cases: Sequence[Case], length: int, score: Score) -> list[Found]:
     found = [Found(s, case, length) for s, case in zip(score(cases, length), cases, strict=True)]
-    return sorted(found, key=lambda one: -one.score)
+    return sorted(found, key=lambda one: -_level(one.score))
 
 
 def random_token(channels: int, interval: float, rng: np.random.Generator) -> np.ndarray:
@@ -104,8 +116,8 @@ def polish(
         local = np.minimum(scale * 10 ** rng.uniform(-1, 0.7, effort), 0.5)
         sizes = np.where(np.arange(effort) % 3 < 2, local, 10 ** rng.uniform(-4, -0.3, effort))
         cases = [_mutate(best.case, size, interval, weights, rng) for size in sizes]
-        top = int(np.argmax(scores := score(cases, start.length)))
-        if scores[top] > best.score:
+        scores = score(cases, start.length)
+        if (top := improvement(scores, best.score)) is not None:
             best, scale = Found(scores[top], cases[top], start.length), sizes[top]
         else:
             scale /= 4
