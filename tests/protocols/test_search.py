@@ -44,13 +44,18 @@ def test_it_finds_nothing_above_one_without_a_refractory_period(tmp_path):
 
 
 def test_the_floor_keeps_a_grazing_spike_out(tmp_path):
-    circuit, found = neuron(0.9, 0.8, tau_m="20 ms"), {}
-    for floor in (0.2, 0):
-        found[floor] = find_worst_case(
-            "l1_times", circuit, out=tmp_path, length=2, settings={"margin_floor": floor}
-        ).iloc[-1]
-    assert found[0]["min_margin"] < 0.2 <= found[0.2]["min_margin"]
-    assert found[0]["measured"] > 10 * found[0.2]["measured"]
+    def worst(floor):  # one search may end on a lower summit
+        circuit, given = neuron(0.9, 0.8, tau_m="20 ms"), {"margin_floor": floor}
+        return pd.concat(
+            find_worst_case("l1_times", circuit, out=tmp_path, length=2, seed=k, settings=given)[
+                -1:
+            ]
+            for k in range(3)
+        )
+
+    free, firm = worst(0), worst(0.2)
+    assert free["min_margin"].min() < 0.2 <= firm["min_margin"].min()
+    assert free["measured"].max() > 10 * firm["measured"].max()
 
 
 def test_a_counterexample_is_shrunk_to_one_token(tmp_path):

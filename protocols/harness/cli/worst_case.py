@@ -35,7 +35,7 @@ from spikelemma.protocols.harness.search import searches
 from spikelemma.protocols.harness.search.borders import as_example
 from spikelemma.protocols.harness.search.climbing import climb
 from spikelemma.protocols.harness.search.jumps import find_jump
-from spikelemma.protocols.harness.search.sequences import Found, grow, polish
+from spikelemma.protocols.harness.search.sequences import Found, grow, improvement, polish
 from spikelemma.protocols.harness.search.shrinking import shrink, shrink_jump
 
 #: The search takes time quadratic in the length.
@@ -100,13 +100,14 @@ def _search(
         one._replace(score=score([one.case], one.length)[0])
         for one in grow(circuit, length, guide, interval, effort, rng)
     ]
-    best = max(grown, key=lambda one: one.score)
-    if best.score == -math.inf:
+    top = improvement([one.score for one in grown], -math.inf)
+    if top is None:
         raise InputError(
             f"claim: no input gave {claim.name} ({claim.statement}) anything to measure. Check "
             "that the circuit has what the claim is about and that its output fires, or lower "
             "margin_floor."
         )
+    best = grown[top]
     if claim.search == "above floor":
         best = climb(best, score, study, rng)
     best = polish(best, score, interval, effort, rng, weights=weights)
