@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, is_jitted
+from numpy.typing import NDArray
 
 
 def _constants(scope: dict[str, Any]) -> str:
@@ -66,6 +67,12 @@ def njit(*functions: Callable[..., Any], **options: Any) -> Any:
                 stacklevel=1,
             )
     return compiled
+
+
+def aligned_zeros(count: int) -> NDArray[np.float64]:
+    """Return zeros that start on a cache line, so that vector loads do not straddle two."""
+    padded = np.zeros(count + 8)
+    return padded[-padded.ctypes.data % 64 // 8 :][:count]
 
 
 @intrinsic

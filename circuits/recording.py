@@ -37,7 +37,7 @@ class Events(NamedTuple):
     @classmethod
     def of_trial(cls, trial: int, unit: NDArray[np.int64], time_ms: NDArray[np.float64]) -> Self:
         """Sort one trial's events."""
-        if np.count_nonzero(time_ms[1:] <= time_ms[:-1]):
+        if len(unit) and np.count_nonzero(time_ms[1:] <= time_ms[:-1]):
             order = time_ms.argsort(kind="stable")  # it merges the stretches that are in order
             unit, time_ms = unit[order], time_ms[order]
             if np.count_nonzero((time_ms[1:] == time_ms[:-1]) & (unit[1:] < unit[:-1])):

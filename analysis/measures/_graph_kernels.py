@@ -1,8 +1,8 @@
-"""Compiled passes over the graph of a `Linearisation`: forward, backward, and for its growth.
+"""Compiled passes over the graph of a `Linearisation`: backward, and for its growth.
 
-A pass carries a block of columns. The nodes of a neuron's state are needed only briefly, so they
-take turns in a few rows, which keeps the block in the processor's cache. A row holds the values of
-its `owner`, and every other node is 0.
+A backward pass carries a block of columns. The nodes of a neuron's state are needed only briefly,
+so they take turns in a few rows, which keeps the block in the processor's cache. A row holds the
+values of its `owner`, and every other node is 0.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from spikelemma.circuits.jit import njit
 
 #: A smaller number is left out, since subnormal ones are slow. A larger weight is a division by 0.
-_LEAST, _MOST = 1e-200, 1e200
+LEAST, _MOST = 1e-200, 1e200
 
 #: `log_growth` keeps each value as a mantissa and a power of this.
 _BASE = 1e50
@@ -50,70 +50,34 @@ def share_rows(edges: Any, spans: Any, kept: int, n_nodes: int) -> Any:
 
 
 @_compile
-def _fill(values: Any, edges: Any, spans: Any, row_of: Any, nodes: Any, forward: bool) -> Any:
-    """Make one pass in `values`, and return each row's owner. A row without one is left alone."""
-    width, step = values.shape[1], 1 if forward else -1
+def carry_back(edges: Any, spans: Any, row_of: Any, nodes: Any) -> Any:
+    """Return d(column)/d(row), with a column for each of `nodes`, in the rows that are kept."""
+    width = len(nodes)
+    values = np.zeros((row_of.max() + 1, width))
     owner = np.full(len(values), -1, np.int32)
-    for column in range(len(nodes)):
-        values[nodes[column]] = 0.0
-    for column in range(len(nodes)):
+    for column in range(width):
         values[nodes[column], column] = 1.0
         owner[nodes[column]] = nodes[column]
-    for number in range(len(spans)):
-        span = number if forward else len(spans) - 1 - number
-        first = spans[span, 0] if forward else spans[span, 1] - 1
-        for count in range(spans[span, 1] - spans[span, 0]):
-            edge = edges[first + step * count]
-            source, to = (edge.source, edge.to) if forward else (edge.to, edge.source)
-            given, weight = np.uint32(row_of[source]), edge.weight
-            if owner[given] != source or abs(weight) < _LEAST:
+    for span in range(len(spans) - 1, -1, -1):
+        for k in range(spans[span, 1] - 1, spans[span, 0] - 1, -1):
+            edge = edges[k]
+            given, weight = np.uint32(row_of[edge.to]), edge.weight
+            if owner[given] != edge.to or abs(weight) < LEAST:
                 continue
-            row = np.uint32(row_of[to])
-            if owner[row] != to:
-                owner[row] = to
+            row = np.uint32(row_of[edge.source])
+            if owner[row] != edge.source:
+                owner[row] = edge.source
                 for column in range(width):
                     values[row, column] = 0.0
             if abs(weight) < math.inf:
                 for column in range(width):
                     value = values[row, column] + weight * values[given, column]
-                    values[row, column] = 0.0 if abs(value) < _LEAST else value
+                    values[row, column] = 0.0 if abs(value) < LEAST else value
                 continue
             for column in range(width):
                 if values[given, column]:  # a column that does not pass through it stays finite
                     values[row, column] = math.inf
-    return owner
-
-
-@_compile
-def carry(edges: Any, spans: Any, row_of: Any, nodes: Any, forward: bool) -> Any:
-    """Return a column for each of `nodes`, and a row for each node that has its own.
-
-    Going forward it holds d(row)/d(column), and going backward d(column)/d(row).
-    """
-    values = np.zeros((row_of.max() + 1, len(nodes)))
-    _fill(values, edges, spans, row_of, nodes, forward)
     return values
-
-
-@_compile
-def absolute_sums(edges: Any, spans: Any, row_of: Any, nodes: Any, width: int, rows: Any) -> Any:
-    """Sum |d(row)/d(node)| over `nodes` for each of `rows`, in forward passes that share memory."""
-    values = np.empty((row_of.max() + 1, width))
-    sums = np.zeros(len(rows))
-    for start in range(0, len(nodes), width):
-        owner = _fill(values, edges, spans, row_of, nodes[start : start + width], True)
-        for k in range(len(rows)):
-            if owner[rows[k]] == rows[k]:
-                sums[k] += _absolute_sum(values[rows[k]])
-    return sums
-
-
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _absolute_sum(values: Any) -> float:
-    total = 0.0
-    for column in range(len(values)):
-        total += abs(values[column])
-    return total
 
 
 @_compile

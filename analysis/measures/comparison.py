@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from spikelemma.analysis.measures.replay import Replay
 from spikelemma.circuits.description.circuit import wiring_of
+from spikelemma.circuits.jit import njit
 from spikelemma.circuits.recording import Events, Recording, fired
 from spikelemma.circuits.units import Milliseconds
 
@@ -22,10 +24,7 @@ def largest_shift(first: Events, second: Events) -> float:
 
     If any neuron's number of spikes differs this is infinite: spikes are never paired across that.
     """
-    first, second = (e.select(np.argsort(e.unit, kind="stable")) for e in (first, second))
-    if not np.array_equal(first.unit, second.unit):
-        return math.inf
-    return float(np.abs(first.time_ms - second.time_ms).max(initial=0))
+    return clipped_distance(first, second, math.inf)
 
 
 def clipped_distance(first: Events, second: Events, end_ms: float) -> float:
@@ -38,21 +37,29 @@ def clipped_distance(first: Events, second: Events, end_ms: float) -> float:
     >>> clipped_distance(early, early.select(slice(1)), 10.0)
     3.0
     """
-    first, second = (e.select(np.argsort(e.unit, kind="stable")) for e in (first, second))
-    if np.array_equal(first.unit, second.unit):
-        gaps = np.minimum(first.time_ms, end_ms) - np.minimum(second.time_ms, end_ms)
-        return float(np.abs(gaps).max(initial=0))
-    stride = max(len(first.unit), len(second.unit))
-    slots, times = [], []
-    for _, unit, time_ms in (first, second):
-        ordinal = np.arange(len(unit)) - np.searchsorted(unit, unit)
-        slots.append(unit * stride + ordinal)
-        times.append(np.minimum(time_ms, end_ms))
-    either = np.union1d(*slots)
-    padded = np.full((2, len(either)), float(end_ms))
-    for row, slot, time_ms in zip(padded, slots, times, strict=True):
-        row[np.searchsorted(either, slot)] = time_ms
-    return float(np.abs(padded[0] - padded[1]).max(initial=0))
+    return float(_clipped(first.unit, first.time_ms, second.unit, second.time_ms, float(end_ms)))
+
+
+@njit(cache=True, nogil=True)
+def _clipped(units: Any, times: Any, other_units: Any, other_times: Any, end: float) -> float:
+    """Chain each neuron's other spikes, and let its own spikes take them in turn."""
+    n_units = max(units.max() if len(units) else 0, other_units.max() if len(other_units) else 0)
+    waiting = np.full(n_units + 1, -1)
+    following = np.empty(len(other_units), np.int64)
+    for k in range(len(other_units) - 1, -1, -1):
+        following[k] = waiting[other_units[k]]
+        waiting[other_units[k]] = k
+    largest = 0.0
+    for k in range(len(units)):
+        partner, other = waiting[units[k]], end
+        if partner >= 0:
+            other = min(other_times[partner], end)
+            waiting[units[k]] = following[partner]
+        largest = max(largest, abs(min(times[k], end) - other))
+    for first_left in waiting:
+        if first_left >= 0:
+            largest = max(largest, end - other_times[first_left])
+    return largest
 
 
 def van_rossum_distance(first: Events, second: Events, tau_ms: float) -> float:

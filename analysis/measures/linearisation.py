@@ -45,6 +45,7 @@ class Linearisation(NamedTuple):
     """A trial's graph. Its first nodes are the times of the events, and the next the weights.
 
     `spans` are the stretches of `edges` in an order in which each follows all that it depends on.
+    The edges into one node lie together.
     """
 
     margins: Array

@@ -293,25 +293,25 @@ template <class M, class P> struct Replayed {
         pass(-1, [](Passage &) {});
         const int32_t before = nodes;
         nodes = new_nodes(N);
-        double onward[N][N] = {};
-        for (int i = 0; i < N; i++) onward[i][i] = 1;
-        for (auto passage = passages.rbegin(); passage != passages.rend(); passage++)
-            SPIKELEMMA_EACH(i, N) {
+        for (int i = 0; i < N; i++) {
+            double onward[N] = {};
+            onward[i] = 1;
+            for (auto passage = passages.rbegin(); passage != passages.rend(); passage++) {
                 double by_time = 0, row[N] = {};
                 SPIKELEMMA_EACH(k, N) {
-                    by_time += onward[i][k] * passage->by_time[k];
-                    SPIKELEMMA_EACH(j, N) row[j] += onward[i][k] * passage->map[k][j];
+                    by_time += onward[k] * passage->by_time[k];
+                    SPIKELEMMA_EACH(j, N) row[j] += onward[k] * passage->map[k][j];
                 }
                 connect(nodes + i, passage->spike, by_time);
                 if (const Arrival *arrival = passage->arrival) {
-                    const double by_amount = onward[i][passage->variable] * passage->by_amount;
+                    const double by_amount = onward[passage->variable] * passage->by_amount;
                     connect(nodes + i, arrival->node, by_amount * arrival->efficacy.value);
                     connect(nodes + i, arrival->efficacy.node, by_amount * arrival->weight);
                 }
-                std::copy_n(row, N, onward[i]);
+                std::copy_n(row, N, onward);
             }
-        for (int i = 0; i < N && before >= 0; i++)
-            for (int j = 0; j < N; j++) connect(nodes + i, before + j, onward[i][j]);
+            for (int j = 0; j < N && before >= 0; j++) connect(nodes + i, before + j, onward[j]);
+        }
         passages.clear();
     }
 

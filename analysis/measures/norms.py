@@ -15,7 +15,7 @@ from spikelemma.analysis.measures.rounding import lost_to_rounding
 WORK, _GENERATED_COST = 2e9, 4
 
 #: With less work than this, building the graph for forward passes would not pay.
-_WORTH_A_GRAPH = 5e7
+_WORTH_A_GRAPH = 3e7
 
 #: The spikes that are differentiated in the weights where there are too many: one pass.
 _SAMPLE = 64
@@ -100,10 +100,10 @@ def time_norms(replay: Replay, spikes: Indices, *, counting: bool = False) -> No
     step = max(_HELD // max(len(replay.trial.inputs.unit), 1), 1)
     for start in range(0, len(spikes), step):
         part = slice(start, start + step)
-        blocks = [np.zeros((len(spikes[part]), 0)), *replay.responses(spikes[part])]
+        responses = replay.responses(spikes[part])
         for first in range(0, len(spikes[part]), _SORTED):
             rows = slice(first, first + _SORTED)
-            sizes = np.abs(np.hstack([one[rows] for one in blocks]))
+            sizes = np.abs(responses[rows])
             l1_times[part][rows] = _sums(sizes, 1)
             effective[part][rows] = _effective_inputs(sizes)
     return Norms(spikes, l1_times, l1_weights, effective)
@@ -146,7 +146,7 @@ def all_norms(
     affordable = max(work / each, _SAMPLE)
     backward = len(np.unique(replay.leaders(spikes)))
     forward = len(replay.trial.inputs.unit) + replay.n_weights
-    cheaper = forward < backward and backward * each > _WORTH_A_GRAPH
+    cheaper = forward < 2 * backward and backward * each > _WORTH_A_GRAPH
     if cheaper and forward <= affordable and replay.has_graph:
         return forward_norms(replay, spikes, counting=counting)
     if replay.has_graph:  # forward passes would take as long

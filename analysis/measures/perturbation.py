@@ -64,13 +64,13 @@ def steepest(replay: Replay, found: Norms, in_weights: bool) -> Perturbation | N
     return Perturbation(circuit.with_weights(new), same, step * scale)
 
 
-def paired_ratio(replay: Replay, perturbation: Perturbation, perturbed: Recording) -> float:
-    """Return the largest shift of an output spike per unit of perturbation.
+def paired_ratio(original: Recording, perturbation: Perturbation, perturbed: Recording) -> float:
+    """Return the largest shift of an output spike per unit of perturbation, in one trial.
 
     If any output neuron's number of spikes changed, no finite ratio exists and this is infinite.
     Spikes are never paired across such a change. Two silent outputs give NaN.
     """
-    before, after = replay.trial.fired.select(replay.outputs), output_spikes(perturbed)
+    before, after = output_spikes(original), output_spikes(perturbed)
     if not len(before.unit) and not len(after.unit):
         return math.nan
     return largest_shift(before, after) / perturbation.unit_shift_ms

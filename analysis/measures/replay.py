@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spikelemma.analysis.measures import _graph_kernels, _kernels
+from spikelemma.analysis.measures import _graph_kernels, _kernels, _response_kernels
 from spikelemma.analysis.measures.linearisation import Linearisation, linearise
 from spikelemma.circuits.description.circuit import Circuit, wiring_of
 from spikelemma.circuits.description.population import varied
 from spikelemma.circuits.description.supported import Supported
 from spikelemma.circuits.description.wiring import INPUT, Wiring
 from spikelemma.circuits.inputs.stimulus import Stimulus
+from spikelemma.circuits.jit import aligned_zeros
 from spikelemma.circuits.limits import MAX_GRAPH_EVENTS, check_limit
 from spikelemma.circuits.recording import Events, Recording, Trial, require, tie_of, trials_of
 from spikelemma.circuits.units import TIE_MS, Milliseconds
@@ -126,14 +127,9 @@ def _flights(wiring: Wiring, unit: Indices) -> Indices:
     return flights[flights[:, _kernels.NEXT] < flights[:, _kernels.END]]
 
 
-def _width(rows: int) -> int:
-    """Return the number of columns in a pass that holds so many rows."""
-    return int(np.clip(_BLOCK_ENTRIES // rows, 1, _BLOCK))
-
-
 def _blocks(columns: Indices, rows: int) -> Iterator[Indices]:
     """Split columns among passes that each hold so many rows."""
-    width = _width(rows)
+    width = int(np.clip(_BLOCK_ENTRIES // rows, 1, _BLOCK))
     return (columns[start : start + width] for start in range(0, len(columns), width))
 
 
@@ -241,7 +237,7 @@ class Replay:
 
     @cached_property
     def _passes(self) -> tuple[Any, Any, Any]:
-        """The graph as its forward and backward passes take it."""
+        """The graph as its backward passes take it."""
         graph, kept = self._graph, len(self._unit) + self.n_weights
         rows = _graph_kernels.share_rows(graph.edges, graph.spans, kept, graph.nodes)
         return graph.edges, graph.spans, rows
@@ -296,7 +292,7 @@ class Replay:
         rows = events + n_weights + 4 * len(self.wiring.group_of)
         for block in _blocks(spikes + self._first, rows):
             if self.generated:
-                by_node = _graph_kernels.carry(*self._passes, block, False)
+                by_node = _graph_kernels.carry_back(*self._passes, block)
                 yield by_node[:events], by_node[events : events + n_weights]
                 continue
             yield _kernels.backward(
@@ -319,24 +315,27 @@ class Replay:
         for by_event, by_weight in self.adjoints(spikes):
             yield by_event[: self._first], by_weight
 
-    def responses(self, spikes: Indices) -> Iterator[Array]:
-        """Yield d(time)/d(input time), in blocks with a row for each spike.
-
-        A block takes one forward pass, however many spikes there are.
-        """
+    def _respond(self, seeds: range, spikes: Indices, sums: Any, matrix: Any) -> None:
         require(self.recording, "derivatives")
-        for block in _blocks(np.arange(self._first), len(self._unit) + self.n_weights):
-            yield _graph_kernels.carry(*self._passes, block, True)[spikes + self._first]
+        plan, order = _response_kernels.schedule(self._graph, seeds, spikes + self._first)
+        rows = plan.row.max(initial=0) + 1
+        values = aligned_zeros(rows * _response_kernels.LANES).reshape(rows, -1)
+        _response_kernels.respond(plan, values, order, sums, matrix)
+
+    def responses(self, spikes: Indices) -> Array:
+        """Return d(time)/d(input time), with a row for each of some distinct spikes.
+
+        Its cost follows the inputs, however many spikes there are.
+        """
+        matrix = np.zeros((len(spikes), self._first))
+        self._respond(range(self._first), spikes, None, matrix)
+        return matrix
 
     def summed_responses(self, spikes: Indices, *, to_weights: bool = False) -> Array:
         """Sum each spike's |d(time)/d(input time)|, or its |d(time)/d(weight)|."""
-        require(self.recording, "derivatives")
-        kept = len(self._unit) + self.n_weights
-        nodes = np.arange(len(self._unit), kept) if to_weights else np.arange(self._first)
-        width = min(_width(kept), max(len(nodes), 1))
-        sums: Array = _graph_kernels.absolute_sums(
-            *self._passes, nodes, width, spikes + self._first
-        )
+        weights = range(len(self._unit), len(self._unit) + self.n_weights)
+        sums = np.zeros(len(spikes))
+        self._respond(weights if to_weights else range(self._first), spikes, sums, None)
         return sums
 
     def log_shifts(self, kicks: Array) -> Array:

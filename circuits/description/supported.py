@@ -1,6 +1,7 @@
 """The keys that a hand-written path supports, so that it passes over no other in silence."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,11 @@ class Unsupported(NamedTuple):
     what: str
 
 
+@cache
+def _defaults(kind: type[Value]) -> list[tuple[str, object]]:
+    return [(name, field.default) for name, field in kind.model_fields.items()]
+
+
 class Supported:
     """The paper's model, and these further keys of each class. Any other must have its default.
 
@@ -54,10 +60,12 @@ class Supported:
 
     def _beyond(self, value: Value, where: str) -> Iterator[Unsupported]:
         supported = self._keys.get(type(value).__name__, ())
-        for name, field in type(value).model_fields.items():
+        for name, default in _defaults(type(value)):
             given = getattr(value, name)
+            if given is default:
+                continue
             if name not in supported:
-                if isinstance(given, np.ndarray) or given != field.default:
+                if isinstance(given, np.ndarray) or given != default:
                     yield Unsupported(f"{where}.{name}", f"{name} = {str(given)[:40]}")
             elif isinstance(given, tuple) and name in PER_NEURON:
                 if not self._each_neuron:

@@ -33,7 +33,7 @@ def assert_forward_is_backward(case):
     replay = next(replays(run(*case)))
     every = np.arange(len(replay.group))
     backward = np.hstack([by_time for by_time, _ in replay.gradients(every)])
-    forward = np.hstack(list(replay.responses(every))).T
+    forward = replay.responses(every).T
     assert (abs(forward - backward).sum(axis=0) <= 1e-8 * abs(backward).sum(axis=0) + 1e-12).all()
     in_weights = forward_norms(replay, every).l1_weights
     np.testing.assert_allclose(in_weights, norms(replay, every).l1_weights, rtol=1e-8, atol=1e-12)

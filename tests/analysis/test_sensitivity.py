@@ -167,7 +167,8 @@ def test_an_empty_sample_is_refused():
 
 
 def ratio(replay, perturbation):
-    return paired_ratio(replay, perturbation, run(perturbation.circuit, perturbation.stimulus))
+    perturbed = run(perturbation.circuit, perturbation.stimulus)
+    return paired_ratio(replay.recording, perturbation, perturbed)
 
 
 @pytest.mark.parametrize("in_weights", [False, True])

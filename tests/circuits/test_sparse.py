@@ -191,5 +191,5 @@ def test_derivatives_equal_central_differences(mechanism):
 
     steepest = norms(replay, replay.outputs)
     pair = perturbation.steepest(replay, steepest, in_weights=True)
-    ratio = perturbation.paired_ratio(replay, pair, run(pair.circuit, pair.stimulus))
+    ratio = perturbation.paired_ratio(replay.recording, pair, run(pair.circuit, pair.stimulus))
     assert ratio == pytest.approx(steepest.l1_weights.max(), rel=1e-3)

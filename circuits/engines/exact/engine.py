@@ -14,13 +14,8 @@ from spikelemma.circuits import limits
 from spikelemma.circuits.description.injections import injections
 from spikelemma.circuits.engines.contract import Outcome, Task, runaway, with_gain
 from spikelemma.circuits.engines.exact import arrivals, kernels, tables
-from spikelemma.circuits.engines.exact.plan import (
-    Plan,
-    aligned_zeros,
-    lazy_neurons,
-    plan_of,
-    row_of,
-)
+from spikelemma.circuits.engines.exact.plan import Plan, lazy_neurons, plan_of, row_of
+from spikelemma.circuits.jit import aligned_zeros
 from spikelemma.circuits.units import TIE_MS
 
 #: Updates of one neuron between two returns to Python, where Ctrl-C is heard: some 20 ms.

@@ -20,6 +20,7 @@ from spikelemma.circuits.description.wiring import (
 from spikelemma.circuits.engines.exact import lazy, tables
 from spikelemma.circuits.engines.exact.tables import FEED, LAYER, SPARSE, WAITING
 from spikelemma.circuits.errors import InputError
+from spikelemma.circuits.jit import aligned_zeros
 
 #: A layer on sparse links is lazy if the average arrival reaches less than this share of it. Beyond
 #: that, it is faster to move all its neurons with one propagator.
@@ -43,12 +44,6 @@ class Plan(NamedTuple):
     parallel: int
     sparse: bool
     further: NDArray[np.float64] | None
-
-
-def aligned_zeros(count: int) -> NDArray[np.float64]:
-    """Return zeros that start on a cache line, so that vector loads do not straddle two."""
-    padded = np.zeros(count + 8)
-    return padded[-padded.ctypes.data % 64 // 8 :][:count]
 
 
 @lru_cache(maxsize=2)

@@ -142,7 +142,13 @@ def run_row(replay: Replay, found: Norms, interval: float) -> RunRow:
     )
 
 
-def _perturbed_ratios(study: Study, replay: Replay, found: Norms) -> dict[str, float]:
+def _perturbed_ratios(
+    study: Study, replay: Replay, found: Norms, repeat: Recording | None
+) -> dict[str, float]:
+    """Perturb a run, or its `repeat` on the exact engine where that engine is the cheaper one."""
+    original = replay.recording
+    if repeat and repeat.engine == "exact" and not effort.cheaper_on_brian2(repeat.circuit):
+        study, original = study.exact, repeat
     signs = study.rng("jitter").choice([-1.0, 1.0], len(replay.trial.inputs.unit))
     changes = {
         "paired_times": perturbation.steepest(replay, found, in_weights=False),
@@ -151,10 +157,10 @@ def _perturbed_ratios(study: Study, replay: Replay, found: Norms) -> dict[str, f
     }
     made = {column: change for column, change in changes.items() if change}
     cases = [(change.circuit, change.stimulus) for change in made.values()]
-    recordings = study.simulate(cases, replay.recording.duration)
+    recordings = study.simulate(cases, original.duration)
     ratios = dict.fromkeys(changes, math.nan)
     for (column, change), recording in zip(made.items(), recordings, strict=True):
-        ratios[column] = perturbation.paired_ratio(replay, change, recording)
+        ratios[column] = perturbation.paired_ratio(original, change, recording)
     return ratios
 
 
@@ -178,9 +184,16 @@ def _pair_row(first: Recording, second: Recording) -> PairRow:
 
 
 def measure_recorded(
-    study: Study, example: Example, recordings: Sequence[Recording], depth: Depth
+    study: Study,
+    example: Example,
+    recordings: Sequence[Recording],
+    depth: Depth,
+    repeat: Recording | None = None,
 ) -> Measurement:
-    """Measure one trial of an example, or the two of a pair, which need no derivatives."""
+    """Measure one trial of an example, or the two of a pair, which need no derivatives.
+
+    `repeat` is the same trial on the second engine, if the two agree.
+    """
     replay = next(replays(recordings[0]))
     window = example.length * example.interval
     if example.paired or depth == Depth.COUNTS:
@@ -191,7 +204,7 @@ def measure_recorded(
     found = all_norms(replay, replay.outputs, effort.BRIEF_WORK if study.brief else effort.WORK)
     measured = Measurement(run_row(replay, found, example.interval), layer_table(replay, window))
     if depth == Depth.PERTURBATIONS:
-        return measured.adding(**_perturbed_ratios(study, replay, found))
+        return measured.adding(**_perturbed_ratios(study, replay, found, repeat))
     return measured
 
 
@@ -206,6 +219,18 @@ def _simulated(study: Study, examples: Sequence[Example]) -> list[list[list[Reco
             size = 2 if example.paired else 1
             members.append([[next(recordings) for _ in range(size)] for _ in each[::size]])
     return members
+
+
+def _checked(
+    study: Study, example: Example, own: list[Recording], repeats: list[Recording], depth: Depth
+) -> Measurement:
+    """Do `measure_recorded`, and measure the second engine's `repeats` too if they disagree."""
+    both = zip(own, repeats, strict=True)
+    gap = max(largest_shift(fired(one), fired(other)) for one, other in both)
+    if gap <= AGREEMENT_MS:
+        return measure_recorded(study, example, own, depth, repeats[0]).adding(engine_gap_ms=gap)
+    measured = measure_recorded(study, example, own, depth).adding(engine_gap_ms=gap)
+    return measured._replace(on_exact=measure_recorded(study.exact, example, repeats, depth))
 
 
 def depth_at(study: Study, length: int, depth: Depth) -> Depth:
@@ -228,13 +253,9 @@ def measure(study: Study, examples: Sequence[Example], depth: Depth) -> list[lis
     results = []
     for number, (example, members) in enumerate(zip(examples, simulated, strict=True)):
         own_depth = depth if number < thorough else min(depth, Depth.DERIVATIVES)
-        measured = [measure_recorded(study, example, one, own_depth) for one in members]
-        for k, exact in enumerate(checks[number] if number < len(checks) else []):
-            both = zip(members[k], exact, strict=True)
-            gap = max(largest_shift(fired(one), fired(other)) for one, other in both)
-            measured[k] = measured[k].adding(engine_gap_ms=gap)
-            if gap > AGREEMENT_MS:
-                again = measure_recorded(study.exact, example, exact, own_depth)
-                measured[k] = measured[k]._replace(on_exact=again)
-        results.append(measured)
+        if number < len(checks):
+            both = zip(members, checks[number], strict=True)
+            results.append([_checked(study, example, *pair, own_depth) for pair in both])
+        else:
+            results.append([measure_recorded(study, example, one, own_depth) for one in members])
     return results

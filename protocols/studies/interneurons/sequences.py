@@ -70,7 +70,7 @@ def _sensitivity(study: Study, replay: Replay) -> dict[str, float]:
     row = {"l1_times": known.l1_times, "l1_weights": known.l1_weights}
     if step := perturbation.steepest(replay, found, in_weights=False):
         (moved,) = study.simulate([(step.circuit, step.stimulus)], replay.recording.duration)
-        row["paired_times"] = perturbation.paired_ratio(replay, step, moved)
+        row["paired_times"] = perturbation.paired_ratio(replay.recording, step, moved)
     return row
 
 

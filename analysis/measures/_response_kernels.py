@@ -1,0 +1,199 @@
+"""Compiled forward passes over the graph of a `Linearisation`: how all spikes follow some seeds.
+
+A large trial needs many passes, so the graph is first cut down to a `Schedule` of steps. Each step
+sums the edges into one node, for `LANES` seeds at once. A node holds a row of values only until its
+last use, which keeps the rows in the processor's cache.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from spikelemma.analysis.measures._graph_kernels import LEAST
+from spikelemma.circuits.jit import njit
+
+#: The seeds of one pass. Their sums fill 12 of the 16 vector registers of AVX2.
+LANES, _VECTOR = 48, 4
+
+_compile = njit(cache=True, nogil=True, error_model="numpy")
+_inline = njit(forceinline=True, error_model="numpy", _nrt=False)
+
+
+class Schedule(NamedTuple):
+    """Step k fills `row[k]` from the edges `first[k]` up to `first[k + 1]`.
+
+    An edge has the row that it reads as its `source`. A step without edges is a seed's, and the
+    `seeds` list these steps in order. `place` is where a step's result is wanted, or -1. A step
+    is `infinite` if one of its weights is no finite number.
+    """
+
+    first: Any
+    source: Any
+    weight: Any
+    row: Any
+    place: Any
+    seeds: Any
+    infinite: Any
+
+
+@_compile
+def _steps(edges: Any, spans: Any, low: int, high: int, n_nodes: int) -> tuple[Any, Any, Any, Any]:
+    """Make a step of each node that a seed reaches. A seed's comes just before its first use."""
+    step_of = np.full(n_nodes, -1, np.int32)
+    first = np.zeros(n_nodes + 1, np.int64)
+    source = np.empty(len(edges), np.int32)
+    weight = np.empty(len(edges))
+    steps = kept = 0
+    for span in range(len(spans)):
+        end = spans[span, 1]
+        for k in range(spans[span, 0], end):
+            edge = edges[k]
+            reached = step_of[edge.source] >= 0 or low <= edge.source < high
+            if reached and not abs(edge.weight) < LEAST:
+                if step_of[edge.source] < 0:
+                    step_of[edge.source] = steps
+                    steps += 1
+                    first[steps] = first[steps - 1]
+                source[kept] = step_of[edge.source]
+                weight[kept] = edge.weight
+                kept += 1
+            if (k + 1 == end or edges[k + 1].to != edge.to) and kept > first[steps]:
+                step_of[edge.to] = steps
+                steps += 1
+                first[steps] = kept
+    return step_of, first[: steps + 1], source[:kept], weight[:kept]
+
+
+@_compile
+def _share_rows(first: Any, source: Any) -> Any:
+    """Give each step a row, and write these into `source`. Going back, a first use is the last."""
+    n_steps = len(first) - 1
+    row = np.full(n_steps, -1, np.int32)
+    free = np.empty(n_steps, np.int32)
+    n_free = 0
+    n_rows = 1  # row 0 is for the steps that nothing reads
+    for step in range(n_steps - 1, -1, -1):
+        for k in range(first[step], first[step + 1]):
+            if row[source[k]] < 0 and n_free:
+                n_free -= 1
+                row[source[k]] = free[n_free]
+            elif row[source[k]] < 0:
+                row[source[k]] = n_rows
+                n_rows += 1
+            source[k] = row[source[k]]
+        if row[step] < 0:
+            row[step] = 0
+        else:
+            free[n_free] = row[step]
+            n_free += 1
+    return row
+
+
+def schedule(graph: Any, seeds: range, wanted: Any) -> tuple[Schedule, Any]:
+    """Plan the passes from `seeds` to some distinct nodes. Return the seeds in their order too."""
+    step_of, first, source, weight = _steps(
+        graph.edges, graph.spans, seeds.start, seeds.stop, graph.nodes
+    )
+    row = _share_rows(first, source)
+    place = np.full(len(row), -1, np.int32)
+    reached = np.flatnonzero(step_of[wanted] >= 0)
+    place[step_of[wanted[reached]]] = reached
+    born = step_of[seeds.start : seeds.stop]
+    order = np.argsort(born)[np.count_nonzero(born < 0) :]
+    infinite = np.zeros(len(row), np.bool_)
+    infinite[first.searchsorted(np.flatnonzero(~np.isfinite(weight)), side="right") - 1] = True
+    return Schedule(first, source, weight, row, place, born[order], infinite), order
+
+
+@intrinsic
+def _sum_rows(_: Any, values: Any, row: Any, source: Any, weight: Any, first: Any, end: Any) -> Any:
+    """Set a row to the weighted sum of some rows, and what is under LEAST to 0.
+
+    numba would keep the sum in memory. As LLVM's vectors it stays in registers.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(ir.DoubleType(), _VECTOR)
+        zeros = vector(None)
+        lane_0 = ir.VectorType(cgutils.int32_t, _VECTOR)(None)
+
+        def entry(argument: int, index: Any) -> Any:
+            array = context.make_array(signature.args[argument])
+            return builder.gep(array(context, builder, arguments[argument]).data, [index])
+
+        def vectors_of(number: Any) -> list[Any]:
+            start = builder.mul(builder.zext(number, cgutils.intp_t), cgutils.intp_t(LANES))
+            own = builder.bitcast(entry(0, start), vector.as_pointer())
+            return [cgutils.gep(builder, own, k) for k in range(LANES // _VECTOR)]
+
+        totals = [cgutils.alloca_once_value(builder, zeros) for _ in range(LANES // _VECTOR)]
+        with cgutils.for_range(builder, arguments[5], start=arguments[4]) as edge:
+            one = builder.load(entry(3, edge.index))
+            factor = builder.insert_element(zeros, one, cgutils.int32_t(0))
+            factor = builder.shuffle_vector(factor, zeros, lane_0)
+            read = vectors_of(builder.load(entry(2, edge.index)))
+            for total, given in zip(totals, read, strict=True):
+                term = builder.fmul(factor, builder.load(given, align=8))
+                builder.store(builder.fadd(builder.load(total), term), total)
+        fabs = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector]), f"llvm.fabs.v{_VECTOR}f64"
+        )
+        for total, written in zip(totals, vectors_of(arguments[1]), strict=True):
+            sums = builder.load(total)
+            tiny = builder.fcmp_ordered("<", builder.call(fabs, [sums]), vector([LEAST] * _VECTOR))
+            builder.store(builder.select(tiny, zeros, sums), written, align=8)
+
+    return numba.void(values, row, source, weight, first, end), generate
+
+
+@_inline
+def _sum_with_infinities(values: Any, plan: Schedule, step: int) -> None:
+    """Do `_sum_rows`, so that a column which passes through no infinite weight stays finite."""
+    for column in range(LANES):
+        total = 0.0
+        for k in range(plan.first[step], plan.first[step + 1]):
+            given, weight = values[plan.source[k], column], plan.weight[k]
+            if given:
+                total += weight * given if abs(weight) < math.inf else math.inf
+        values[plan.row[step], column] = total
+
+
+@njit(fastmath={"reassoc"}, _nrt=False)
+def _absolute_sum(values: Any, row: int) -> float:
+    total = 0.0
+    for column in range(LANES):
+        total += abs(values[row, column])
+    return total
+
+
+@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+def respond(plan: Schedule, values: Any, order: Any, sums: Any, matrix: Any) -> None:
+    """Add up each wanted node's |d(node)/d(seed)| in `sums`, or put the derivatives in `matrix`.
+
+    The other of the two is None. `values` has room for the rows.
+    """
+    first, source, weight, row, place, seeds, infinite = plan
+    for start in range(0, len(seeds), LANES):
+        width, column = min(LANES, len(seeds) - start), 0
+        for cleared in range(len(values)):
+            _sum_rows(values, np.int32(cleared), source, weight, 0, 0)
+        for step in range(np.int64(seeds[start]), len(row)):
+            if infinite[step]:
+                _sum_with_infinities(values, plan, step)
+            else:
+                _sum_rows(values, row[step], source, weight, first[step], first[step + 1])
+            if column < width and step == seeds[start + column]:
+                values[row[step], column] = 1.0
+                column += 1
+            if place[step] < 0:
+                continue
+            if sums is not None:
+                sums[place[step]] += _absolute_sum(values, row[step])
+            if matrix is not None:
+                for k in range(width):
+                    matrix[place[step], order[start + k]] = values[row[step], k]
