@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
+from scipy import special
 
 Array = NDArray[np.float64]
 
@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
         """Return Student's interval, which is unbounded with fewer than two seeds."""
         if self.seeds < 2:
             return -math.inf, math.inf
-        half = float(stats.t.ppf((1 + level) / 2, self.seeds - 1)) * self.error
+        half = float(special.stdtrit(self.seeds - 1, (1 + level) / 2)) * self.error
         return self.value - half, self.value + half
 
 
@@ -62,8 +62,8 @@ def _slope(logs: pd.DataFrame, x: Array) -> Estimate:
             slopes.append(np.polyfit(x[seen], y[seen], 1)[0])
     if not slopes:
         return Estimate(math.nan, math.nan, 0)
-    error = round(float(stats.sem(slopes)), 12) if len(slopes) > 1 else math.nan
-    return Estimate(round(float(np.mean(slopes)), 12) + 0.0, error, len(slopes))
+    error = np.std(slopes, ddof=1) / math.sqrt(len(slopes)) if len(slopes) > 1 else math.nan
+    return Estimate(round(float(np.mean(slopes)), 12) + 0.0, round(float(error), 12), len(slopes))
 
 
 def exponent(table: pd.DataFrame, value: str, axis: str = "S") -> Estimate:

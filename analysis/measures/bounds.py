@@ -27,7 +27,8 @@ def _causal_weights(replay: Replay) -> Array:
     sums = np.where(np.isinf(first), math.inf, 0.0)
     first[np.isinf(first)] = 0
     # Complex numbers sort by their real part, the sender, and then by the time.
-    sent = np.sort(np.r_[inputs.unit, fired.unit] + 1j * np.r_[inputs.time_ms, fired.time_ms])
+    early = [one.select(one.time_ms <= first.max() + TIE_MS) for one in (inputs, fired)]
+    sent = np.sort(np.concatenate([one.unit + 1j * one.time_ms for one in early]))
     for link in wiring.links[wiring.links["declared"] > 0]:
         if link["slot"] in (PV_BOOST, SST_BOOST):
             continue

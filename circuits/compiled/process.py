@@ -1,6 +1,7 @@
 """Run a compiled binary on a launch, as launch.h reads and writes it, and say why it failed."""
 
 import contextlib
+import os
 import re
 import signal
 import subprocess
@@ -18,6 +19,10 @@ from spikelemma.circuits.errors import EngineError
 
 #: Arrays as `sized` writes them, or parts that are sent as they come: such bytes, or an array.
 Launch = bytes | Iterable[bytes | NDArray[Any]]
+
+#: On Linux this lets large arrays have pages of 2 MB, as NumPy's do. They then take less time to
+#: fill, and to reach at random.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class Stopped(Exception):
@@ -56,7 +61,8 @@ def _arrays(pipe: Any) -> list[NDArray[np.float64]]:
 def run(binary: Path, launch: Launch) -> list[NDArray[np.float64]]:
     """Run a binary to its end, and return the arrays that it wrote. Ctrl-C there is Ctrl-C here."""
     try:
-        child = subprocess.Popen([binary], stdin=PIPE, stdout=PIPE, stderr=PIPE)
+        environment = _HUGE_PAGES | dict(os.environ)
+        child = subprocess.Popen([binary], stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment)
     except OSError as error:
         raise EngineError(
             f"Could not start {binary}: {error.strerror}. Delete it, or set SPIKELEMMA_CACHE to a "

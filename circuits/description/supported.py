@@ -1,13 +1,12 @@
 """The keys that a hand-written path supports, so that it passes over no other in silence."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from spikelemma.circuits.description.population import PER_NEURON
-from spikelemma.circuits.description.value import Value
+from spikelemma.circuits.description.value import Value, defaults_of
 
 _CELLS = "size beta mode kernel tau_m tau_s refractory drive release depression facilitation delay"
 #: The keys of each class that describe connections and the paper's mechanisms.
@@ -29,11 +28,6 @@ class Unsupported(NamedTuple):
 
     path: str
     what: str
-
-
-@cache
-def _defaults(kind: type[Value]) -> list[tuple[str, object]]:
-    return [(name, field.default) for name, field in kind.model_fields.items()]
 
 
 class Supported:
@@ -60,7 +54,7 @@ class Supported:
 
     def _beyond(self, value: Value, where: str) -> Iterator[Unsupported]:
         supported = self._keys.get(type(value).__name__, ())
-        for name, default in _defaults(type(value)):
+        for name, default in defaults_of(type(value)).items():
             given = getattr(value, name)
             if given is default:
                 continue

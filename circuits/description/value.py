@@ -1,5 +1,6 @@
 """The base of every description: frozen, validated, comparable and plain to serialise."""
 
+from functools import cache
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -42,6 +43,12 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> FieldError:
     return FieldError(path, f"got {detail['input']!r}. {detail['msg'].replace('Input', 'It')}.")
 
 
+@cache
+def defaults_of(kind: type[BaseModel]) -> dict[str, Any]:
+    """Return each field's default. pydantic's `model_fields` is too slow to ask in every run."""
+    return {name: field.default for name, field in kind.model_fields.items()}
+
+
 class Value(BaseModel):
     """A frozen description. Derive a variant with `replace`, which validates it again."""
 
@@ -55,16 +62,15 @@ class Value(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
-        return type(self)(
-            **{name: getattr(self, name) for name in type(self).model_fields} | changes
-        )
+        fields = {name: getattr(self, name) for name in defaults_of(type(self))}
+        return type(self)(**fields | changes)
 
-    def _identity(self) -> tuple[Any, ...]:
-        values = (getattr(self, name) for name in type(self).model_fields)
-        return tuple((v.shape, v.tobytes()) if isinstance(v, np.ndarray) else v for v in values)
+    def _identity(self) -> list[Any]:
+        values = map(vars(self).get, defaults_of(type(self)))
+        return [(v.shape, v.tobytes()) if isinstance(v, np.ndarray) else v for v in values]
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        return hash(tuple(self._identity()))

@@ -1,13 +1,18 @@
 """A protocol about the paper: on the nLIF and its leaky twin, with L^S in its tables."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from spikelemma.analysis.evidence.base import CASE
-from spikelemma.analysis.measures.assumptions import broken_parts, unmet_assumptions
+from spikelemma.analysis.measures.assumptions import (
+    VANISHING_MARGIN,
+    broken_parts,
+    unmet_assumptions,
+)
 from spikelemma.analysis.measures.bounds import log10_layer_bound
 from spikelemma.protocols.fishell.terms import TERMS
 from spikelemma.protocols.harness.claims.protocol import Paper, Protocol
@@ -49,9 +54,10 @@ def with_bound(rows: pd.DataFrame, sweep: Sweep) -> pd.DataFrame:
     total = over_layers(rows, layers, np.where(np.isnan(each), np.inf, each), "sum")
     log10_L = total.where(np.isfinite(total))
     circuits = [case.circuit for case in rows[CASE]]
-    broken = map(broken_parts, circuits, rows["silent_neurons"], rows["min_margin"])
+    margins = np.fmin(rows["min_margin"], VANISHING_MARGIN)  # so that most runs ask the same
+    broken = map(cache(broken_parts), circuits, rows["silent_neurons"], margins)
     return rows.assign(
-        premises_held=[not unmet_assumptions(circuit) for circuit in circuits],
+        premises_held=[not unmet for unmet in map(cache(unmet_assumptions), circuits)],
         unmet=["; ".join(parts) for parts in broken],
         token_spikes=over_layers(rows, layers, layers["k_max_1"].astype(float), "max"),
         log10_L=log10_L,

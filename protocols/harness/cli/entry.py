@@ -5,6 +5,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from spikelemma.protocols.harness.execution.garbage import collect_seldom
+
 
 class _Terminated(KeyboardInterrupt):
     """SIGTERM, which stops a command as Ctrl-C does."""
@@ -19,6 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command line, and exit."""
     try:
         signal.signal(signal.SIGTERM, _terminate)
+        collect_seldom()
         from spikelemma.protocols.harness.cli import commands
 
         commands.main(arguments)

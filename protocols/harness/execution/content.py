@@ -114,8 +114,15 @@ def _parts(value: Any) -> Iterable[Any] | None:
     return None
 
 
-def digest(value: Any, code_of: Callable[[object], bytes] | None = None) -> bytes:
-    """Identify a value by its content. With `code_of`, each class in it counts by its code too."""
+def digest(
+    value: Any,
+    code_of: Callable[[object], bytes] | None = None,
+    known: dict[int, tuple[object, bytes]] | None = None,
+) -> bytes:
+    """Identify a value by its content. With `code_of`, each class in it counts by its code too.
+
+    `known` keeps the digests of objects that many values share. Holding each keeps its id its own.
+    """
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, str):
@@ -124,8 +131,12 @@ def digest(value: Any, code_of: Callable[[object], bytes] | None = None) -> byte
         return hashlib.sha256(repr(value).encode()).digest()
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return hashlib.sha256(f"{value.dtype} {value.shape}".encode() + value.tobytes()).digest()
-    parts = _parts(value)
-    if parts is None:
-        parts = [(code_of or code_digest)(value)]
-    kind = code_of(type(value)) if code_of else type(value).__name__.encode()
-    return hashlib.sha256(kind + b"".join(digest(part, code_of) for part in parts)).digest()
+    known = {} if known is None else known
+    if id(value) not in known:
+        parts = _parts(value)
+        if parts is None:
+            parts = [(code_of or code_digest)(value)]
+        kind = code_of(type(value)) if code_of else type(value).__name__.encode()
+        content = b"".join(digest(part, code_of, known) for part in parts)
+        known[id(value)] = value, hashlib.sha256(kind + content).digest()
+    return known[id(value)][1]

@@ -32,7 +32,8 @@ def keys_of(function: Callable[..., object], calls: Sequence[tuple[object, ...]]
         return known[id(value)][1]
 
     distinct = {id(argument): argument for call in calls for argument in call}
-    digests = {number: digest(argument, code_of) for number, argument in distinct.items()}
+    shared: dict[int, tuple[object, bytes]] = {}
+    digests = {number: digest(argument, code_of, shared) for number, argument in distinct.items()}
     code = code_of(function)
     return [digest([code, *(digests[id(a)] for a in call)]).hex()[:32] for call in calls]
 

@@ -17,6 +17,7 @@ from joblib.externals.loky.backend import resource_tracker
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from spikelemma.circuits.errors import EngineError
+from spikelemma.protocols.harness.execution.garbage import collect_seldom
 
 
 def _unwinding() -> bool:
@@ -84,6 +85,7 @@ def _safe_children(jobs: int) -> Iterator[None]:
 def _start_worker(parent: int, safe_path: str | None) -> None:
     """End this worker when the process that started it has ended, even by a kill."""
     _set_safe_path(safe_path)  # the user's own subprocesses should find what they would
+    collect_seldom()
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -57,11 +57,20 @@ class Input:
         chosen = {name: changes for name, changes in design.variants.items() if name in kept}
         conditions = []
         for neuron in design.neurons:
-            make = partial(self.example, study, neuron)
+            make = partial(_shared, {}, partial(self.example, study, neuron))
             for name, changes in (self.variants or chosen).items():
                 labels = name, neuron, self.name
                 conditions.append(Condition(*labels, make, lengths, seeds, changes))
         return conditions
+
+
+def _shared(
+    made: dict[tuple[int, int], Example], make: Callable[[int, int], Example], seed: int, length: int
+) -> Example:
+    """Make the example of a seed and a length once, for all variants."""
+    if (seed, length) not in made:
+        made[seed, length] = make(seed, length)
+    return made[seed, length]
 
 
 def leak_of(study: Study, neuron: str) -> Milliseconds | None:
@@ -77,6 +86,11 @@ def base_circuit(study: Study, neuron: str, seed: int) -> Circuit:
     """
     if study.circuit:
         return frozen(redrawn(study.circuit, seed)).replace(dale=False)
+    return _seeded_circuit(study, neuron, seed)
+
+
+@lru_cache(maxsize=64)
+def _seeded_circuit(study: Study, neuron: str, seed: int) -> Circuit:
     settings = study.settings
     tau_m = leak_of(study, neuron)
     scale = probes.leak_compensation(settings.tau_s, tau_m)
