@@ -40,7 +40,7 @@ def rendered(figure: Figure, kind: str, dpi: float | None = None) -> bytes:
     """Return a figure as a file of one of `FORMATS`, exactly as wide as the figure."""
     if layout := figure.get_layout_engine():  # once, not for each file
         layout.execute(figure)
-    figure.set_layout_engine("none")
+    figure.set_layout_engine(None)  # with "none", savefig would draw twice
     drawn = io.BytesIO()
     whole = figure.bbox_inches if matplotlib.rcParams["savefig.bbox"] else None
     figure.savefig(drawn, format=kind, dpi=dpi, metadata=FORMATS[kind], bbox_inches=whole)

@@ -22,11 +22,15 @@ from spikelemma.circuits.engines.exact.tables import (
     inline,
     inner,
 )
+from spikelemma.circuits.jit import prefetch
 
 #: The columns of a heap: a spike's next arrival, its own time, the synapses left to reach, the
 #: factor on their weights and the row that they add to.
 _DUE, _SENT, _NEXT, _END, _SCALE, _SLOT = range(6)
 HEAP_COLUMNS = 6
+
+#: After this many of a spike's synapses, the processor fetches the rest by itself.
+_FETCHED = 64
 
 
 @inline
@@ -123,6 +127,20 @@ def take_sparse(
         _place(heap, count, count - 1, left)
     waiting.arrival = heap[0, _DUE] if waiting.memory else NEVER
     return start, synapse, scale
+
+
+@inline
+def fetch_synapses(feed: Row, units: Integers, sparse: Sparse) -> None:
+    """Ask for the synapses of a link's next spike. A large circuit's are not in the cache."""
+    if feed.kind == WAITING or feed.head == feed.stop:
+        return
+    first, target, weight, delay, _ = sparse
+    sender = feed.offset + units[feed.head] - feed.start
+    start, end = first[sender], first[sender + 1]
+    prefetch(delay, end - 1)
+    for synapse in range(start, min(end, start + _FETCHED), 8):
+        prefetch(target, synapse)
+        prefetch(weight, synapse)
 
 
 @inline

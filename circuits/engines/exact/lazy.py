@@ -10,7 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from spikelemma.circuits.engines.exact.arrivals import next_feed, scale_of, take_dense, take_sparse
+from spikelemma.circuits.engines.exact.arrivals import (
+    fetch_synapses,
+    next_feed,
+    scale_of,
+    take_dense,
+    take_sparse,
+)
 from spikelemma.circuits.engines.exact.coupled import schedule_reset
 from spikelemma.circuits.engines.exact.crossings import (
     SERIES,
@@ -57,6 +63,9 @@ _LEAK, _THETA, _RESET, _PAUSE, _BIAS, _RECEPTORS = range(FURTHER, FURTHER + 6)
 #: A turn ends after this many arrivals, so that Ctrl-C is heard. It must not depend on the fuel,
 #: since the order of tied spikes in the log depends on it.
 _TURN = 250_000
+
+#: A neuron is fetched this many arrivals before its own, or this many places before its visit.
+_AHEAD, _AHEAD_OF_VISITS = 6, 64
 
 
 @inline
@@ -261,9 +270,12 @@ def _deliver(
             else:
                 waiting = feeds[layer.end_feed - 1]
                 first, end, scale = take_sparse(feed, waiting, scale, units, times, sparse)
-                for k in range(np.uint64(first), np.uint64(end)):
+                for k in range(np.uint64(first), np.uint64(min(first + _AHEAD, end))):
                     _fetch(neurons, cells, np.uint64(target[k]))
+                fetch_synapses(feed, units, sparse)
                 for k in range(np.uint64(first), np.uint64(end)):
+                    if k + np.uint64(_AHEAD) < np.uint64(end):
+                        _fetch(neurons, cells, np.uint64(target[k + np.uint64(_AHEAD)]))
                     _hear(state, now, np.uint64(target[k]), feed.slot, scale * weight[k])
                 work += end - first
         work += 1
@@ -293,7 +305,11 @@ def run_lazy(
     state = trial, layer, feeds, synapses, weights, cells, units, times
     limit = _deliver(*state, sparse, outside, limit)
     soonest = _next_arrival(layer, feeds, injections)[0]
-    for unit in range(np.uint64(layer.start), np.uint64(layer.start + layer.size)):
+    end = np.uint64(layer.start + layer.size)
+    for unit in range(np.uint64(layer.start), end):
+        later = unit + np.uint64(_AHEAD_OF_VISITS)
+        if later < end and cells[CROSSING, later] <= limit:
+            _fetch(neurons, cells, later)
         due = cells[CROSSING, unit]
         while due <= limit and _may_visit(trial, layer, due, units):
             due = _visit(trial, layer, neurons[unit], np.int64(unit), units, times, limit)
