@@ -3,8 +3,8 @@
 The forward pass rebuilds each neuron's state from the recorded spikes. The backward pass is its
 adjoint. Each takes time linear in the number of synaptic events.
 
-Arrivals on sparse links are too many to list. They come from a `queue` (see `_next_arrival`), which
-each pass merges with the listed events. Without sparse links it is None, and compiles to nothing.
+Arrivals on sparse links come from a `queue` (see `_arrival_queue.py`), which each pass merges with
+the listed events. Without sparse links it is None, and compiles to nothing.
 
 `further` has each unit's bias in 1/ms, and for each group the rates of its further receptors.
 
@@ -32,8 +32,9 @@ from typing import Any
 
 import numpy as np
 
+from spikelemma.analysis.measures._arrival_queue import next_arrivals
 from spikelemma.circuits.description.wiring import FIRST_RECEPTOR
-from spikelemma.circuits.jit import njit
+from spikelemma.circuits.jit import njit, prefetch
 from spikelemma.circuits.units import TIE_MS
 
 #: Events, in their order at one instant. A crossing is a spike or a WTA loser's reset.
@@ -55,9 +56,8 @@ SPIKES, NEURONS, SINCE_RESET = range(3)
 SLOPE, THETA, DIVISOR, RELEASE_CURRENT = range(4)
 RESOURCES, USE, RECOVERY_LEFT, FACILITATION_LEFT, PREVIOUS = range(5)
 
-#: Columns of a flight: a spike on a sparse link, its next synapse, the one past its last, and the
-#: link's slot.
-SENT, NEXT, END, SLOT = range(4)
+#: A neuron is fetched this many arrivals before its own.
+_AHEAD = 6
 
 #: A spike whose potential is further than this from the threshold did not get there by rising.
 _JUMP = 1e-7
@@ -183,29 +183,18 @@ def _linearise(group: Any, unit: int, state: Any, bias: Any, tape: Any) -> float
 
 
 @_inline
-def _next_arrival(queue: Any, time_of: Any, step: int) -> tuple[int, int, int]:
-    """Take the first arrival off the queue, and return its spike, its synapse and its slot.
-
-    `due` and `order` are a heap of flights, whose synapses are sorted by delay. An arrival sorts at
-    its time, but no earlier than its spike's `earliest`. A `step` of -1 goes back in time, with
-    `due` negated. `when` has the listed events' times on the same scale, going forward.
-    """
-    _, due, order, flights, earliest, sparse = queue
-    flight = order[0]
-    spike, synapse = flights[flight, SENT], flights[flight, NEXT]
-    flights[flight, NEXT] += step
-    key, hole = np.inf, 0
-    if synapse + step != flights[flight, END]:
-        key = step * max(time_of[spike] + sparse.delay[synapse + step], earliest[spike])
-    while 2 * hole + 1 < len(due):
-        child = 2 * hole + 1
-        if child + 1 < len(due) and due[child + 1] < due[child]:
-            child += 1
-        if due[child] >= key:
-            break
-        due[hole], order[hole], hole = due[child], order[child], child
-    due[hole], order[hole] = key, flight
-    return spike, synapse, flights[flight, SLOT]
+def _fetch_state(neurons: Any, bias: Any, known: Any, sparse: Any, synapse: int) -> None:
+    """Ask for what an arrival changes in the forward pass. A large circuit's is not in cache."""
+    unit = sparse.target[synapse]
+    state, at, awake, heard = neurons
+    prefetch(state[unit], 0)
+    prefetch(state[unit], state.shape[1] - 1)
+    prefetch(heard[unit], 0)
+    prefetch(heard[unit], SINCE_RESET)
+    prefetch(at, unit)
+    prefetch(awake, unit)
+    prefetch(bias, unit)
+    prefetch(known, sparse.entry[synapse])
 
 
 @_helper
@@ -220,19 +209,24 @@ def _deliver(
     further: tuple[Any, Any],
 ) -> None:
     """Do the forward pass for the queue's arrivals up to and including `until`."""
-    due, sparse, (state, _, _, heard) = queue[1], queue[5], neurons
-    while due[0] <= until:
-        spike, synapse, slot = _next_arrival(queue, time_of, 1)
-        unit, entry = np.int64(sparse.target[synapse]), sparse.entry[synapse]
-        number, time = group_of[unit], time_of[spike] + sparse.delay[synapse]
-        _advance(groups, number, unit, unit + 1, time, neurons, further)
-        if _row(slot) < state.shape[1]:
-            rate = _rate(groups, further[1], number, slot)
-            state[unit, _row(slot)] += sparse.weight[synapse] * rate
-        heard[unit, SPIKES] += 1
-        heard[unit, SINCE_RESET] += 1
-        heard[unit, NEURONS] += not known[entry]
-        known[entry] = True
+    sparse, (state, _, _, heard) = queue.sparse, neurons
+    while queue.due[0] <= until:
+        spike, first, end, slot = next_arrivals(queue, time_of)
+        number, time = group_of[sparse.target[first]], time_of[spike] + sparse.delay[first]
+        row, rate = _row(slot), _rate(groups, further[1], number, slot)
+        for synapse in range(first - _AHEAD, end):
+            if synapse + _AHEAD < end:
+                _fetch_state(neurons, further[0], known, sparse, synapse + _AHEAD)
+            if synapse < first:
+                continue
+            unit, entry = np.int64(sparse.target[synapse]), sparse.entry[synapse]
+            _advance(groups, number, unit, unit + 1, time, neurons, further)
+            if row < state.shape[1]:
+                state[unit, row] += sparse.weight[synapse] * rate
+            heard[unit, SPIKES] += 1
+            heard[unit, SINCE_RESET] += 1
+            heard[unit, NEURONS] += not known[entry]
+            known[entry] = True
 
 
 @_compile
@@ -275,8 +269,8 @@ def forward(
     n_plastic = n_potentials = e = 0
 
     while e < len(events):
-        if queue is not None and queue[1][0] <= queue[0][e]:
-            _deliver(groups, group_of, time_of, queue, queue[0][e], known, neurons, further)
+        if queue is not None and queue.due[0] <= queue.when[e]:
+            _deliver(groups, group_of, time_of, queue, queue.when[e], known, neurons, further)
         kind, spike = events[e, 0], events[e, 1]
         unit, time = unit_of[spike], time_of[spike]
         number = group_of[unit]
@@ -445,6 +439,21 @@ def _unhear(
         by_weight[column] += weight_i * of_i + weight_v * of_v
 
 
+@_inline
+def _fetch_adjoint(neurons: Any, by_weight: Any, sparse: Any, synapse: int) -> None:
+    """Do `_fetch_state` for the backward pass."""
+    unit = sparse.target[synapse]
+    adjoint, at, _, factors = neurons
+    rows = factors.shape[1]
+    for row in range(0, rows, 2):
+        prefetch(factors[unit, row], 0)
+    prefetch(factors[unit, rows - 1], V_SHARE)
+    prefetch(adjoint[rows * unit + V], 0)
+    prefetch(adjoint[rows * unit + rows - 1], 0)
+    prefetch(at, unit)
+    prefetch(by_weight[sparse.entry[synapse]], 0)
+
+
 @_helper
 def _undeliver(
     groups: Any,
@@ -457,18 +466,22 @@ def _undeliver(
     rates: Any,
 ) -> None:
     """Do the backward pass for the queue's arrivals after `since`."""
-    due, sparse, live = queue[1], queue[5], neurons[2]
+    sparse, live = queue.sparse, neurons[2]
     by_time, by_weight, moved = results
-    while due[0] < -since:
-        spike, synapse, slot = _next_arrival(queue, time_of, -1)
-        unit = np.int64(sparse.target[synapse])
-        if not live[unit]:
-            continue
-        number, time = group_of[unit], time_of[spike] + sparse.delay[synapse]
-        _rewind(groups, number, unit, unit + 1, time, neurons, rates)
-        moved[spike], rate = True, _rate(groups, rates, number, slot)
-        sums = by_time[spike], by_weight[sparse.entry[synapse]]
-        _unhear(neurons, unit, _row(slot), rate, sparse.weight[synapse], sums[0], sums[1])
+    while queue.due[0] < -since:
+        spike, first, end, slot = next_arrivals(queue, time_of)
+        number, time = group_of[sparse.target[first]], time_of[spike] + sparse.delay[first]
+        row, rate = _row(slot), _rate(groups, rates, number, slot)
+        for synapse in range(first + _AHEAD, end, -1):
+            if synapse - _AHEAD > end:
+                _fetch_adjoint(neurons, by_weight, sparse, synapse - _AHEAD)
+            if synapse > first or not live[sparse.target[synapse]]:
+                continue
+            unit = np.int64(sparse.target[synapse])
+            _rewind(groups, number, unit, unit + 1, time, neurons, rates)
+            moved[spike] = True
+            sums = by_time[spike], by_weight[sparse.entry[synapse]]
+            _unhear(neurons, unit, row, rate, sparse.weight[synapse], sums[0], sums[1])
 
 
 @_compile
@@ -530,8 +543,8 @@ def _go_back(
         started = started or (kind == CROSSING and moved[spike])
         if not started:
             continue
-        if queue is not None and queue[1][0] < -queue[0][e]:
-            _undeliver(groups, group_of, time_of, queue, queue[0][e], neurons, results, rates)
+        if queue is not None and queue.due[0] < -queue.when[e]:
+            _undeliver(groups, group_of, time_of, queue, queue.when[e], neurons, results, rates)
         unit, time = unit_of[spike], time_of[spike]
         number = group_of[unit]
         group = groups[number]
@@ -620,9 +633,10 @@ def _go_back(
 @_helper
 def _trace(time_of: Any, queue: Any, since: float, listening: Any, member: Any) -> None:
     """Do `causal_path` for the queue's arrivals after `since`."""
-    while queue[1][0] < -since:
-        spike, synapse, _ = _next_arrival(queue, time_of, -1)
-        member[spike] |= listening[queue[5].target[synapse]]
+    while queue.due[0] < -since:
+        spike, first, end, _ = next_arrivals(queue, time_of)
+        for synapse in range(first, end, -1):
+            member[spike] |= listening[queue.sparse.target[synapse]]
 
 
 @_compile
@@ -640,8 +654,8 @@ def causal_path(
     """Mark in `member` every spike from which the spikes already marked can be reached."""
     listening = np.zeros(len(group_of), np.bool_)
     for e in range(len(events) - 1, -1, -1):
-        if queue is not None and queue[1][0] < -queue[0][e]:
-            _trace(time_of, queue, queue[0][e], listening, member)
+        if queue is not None and queue.due[0] < -queue.when[e]:
+            _trace(time_of, queue, queue.when[e], listening, member)
         kind, spike = events[e, 0], events[e, 1]
         unit = unit_of[spike]
         group = groups[group_of[unit]]

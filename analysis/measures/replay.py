@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikelemma.analysis.measures import _graph_kernels, _kernels, _response_kernels
+from spikelemma.analysis.measures._arrival_queue import Queue, queue_of
 from spikelemma.analysis.measures.linearisation import Linearisation, linearise
 from spikelemma.circuits.description.circuit import Circuit, wiring_of
 from spikelemma.circuits.description.population import varied
@@ -115,18 +116,6 @@ def _events(
     return events.take(order, axis=0), when[order]
 
 
-def _flights(wiring: Wiring, unit: Indices) -> Indices:
-    """Pair each spike with each sparse link on which it has synapses. See `_kernels.SENT`."""
-    parts, first, group = [], wiring.sparse.first, wiring.group_of[unit]
-    for link in wiring.links[wiring.links["sparse"] > 0]:
-        sent = np.flatnonzero(group == link["source"])
-        row = link["row"] + unit[sent] - wiring.groups["start"][link["source"]]
-        slot = np.full(len(sent), link["slot"])
-        parts.append(np.column_stack([sent, first[row], first[row + 1], slot]))
-    flights = np.concatenate(parts)
-    return flights[flights[:, _kernels.NEXT] < flights[:, _kernels.END]]
-
-
 def _blocks(columns: Indices, rows: int) -> Iterator[Indices]:
     """Split columns among passes that each hold so many rows."""
     width = int(np.clip(_BLOCK_ENTRIES // rows, 1, _BLOCK))
@@ -172,26 +161,18 @@ class Replay:
         self._tapes = tuple(tapes)
         self.causal_spikes, self.causal_neurons, self.since_reset = counts[self._fired].T
 
-    def _queue(self, step: int) -> tuple[Any, ...] | None:
-        """Return a fresh queue of arrivals on sparse links. See `_kernels._next_arrival`."""
-        wiring, sparse = self.wiring, self.wiring.sparse
-        if not len(sparse.weight) or not len(
-            flights := _flights(wiring, self._unit[: self._fired.stop])
-        ):
+    def _queue(self, step: int) -> Queue | None:
+        """Return a fresh queue of the arrivals on sparse links, going forward or back."""
+        wiring = self.wiring
+        if not len(wiring.sparse.weight):
             return None
-        if step < 0:
-            flights[:, [_kernels.NEXT, _kernels.END]] = (
-                flights[:, [_kernels.END, _kernels.NEXT]] - 1
-            )
         # An arrival without delay comes just after the crossing that sent it.
         earliest = np.nextafter(
             self._time + tie_of(self.recording) * ranks(wiring)[wiring.group_of[self._unit]], np.inf
         )
         earliest[: self._first] = 0
-        sent, synapse = flights[:, _kernels.SENT], flights[:, _kernels.NEXT]
-        due = step * np.maximum(self._time[sent] + sparse.delay[synapse], earliest[sent])
-        order = np.argsort(due, kind="stable")  # sorted, and so a heap
-        return self._when, due[order], order, flights, earliest, sparse
+        senders = self._unit[: self._fired.stop]
+        return queue_of(wiring, senders, self._time, earliest, self._when, step)
 
     def _linearised(self, keep: bool) -> Linearisation:
         events = self._unit, self._time, self._fired.stop
