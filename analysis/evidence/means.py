@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from spikelemma.analysis.evidence import points
 from spikelemma.analysis.evidence.base import Evidence, Judgement, seeds_of
@@ -58,7 +57,9 @@ class MeanBound(Evidence):
         low, high = Estimate(mean, error, len(seeds)).interval(level)
         if not self.probability:
             return mean, low, high
-        exact = stats.binomtest(int(rows["measured"].sum()), len(rows)).proportion_ci(level)
+        from scipy.stats import binomtest  # slow to import
+
+        exact = binomtest(int(rows["measured"].sum()), len(rows)).proportion_ci(level)
         if len(seeds) == len(rows):
             return mean, float(exact.low), float(exact.high)
         return mean, max(min(low, exact.low), 0.0), min(max(high, exact.high), 1.0)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 
 def over_seeds(
@@ -25,7 +25,7 @@ def over_seeds(
         values = np.log(values.where(values > 0))
     groups = values.groupby([rows[key] for key in keys], sort=False, dropna=False)
     mean, seeds = groups.mean(), groups.count()
-    half = groups.sem() * stats.t.ppf(0.975, seeds - 1)
+    half = groups.sem() * special.stdtrit(seeds - 1, 0.975)
     table = pd.DataFrame({value: mean, f"{value}_low": mean - half, f"{value}_high": mean + half})
     with np.errstate(over="ignore"):
         table = np.exp(table) if geometric else table

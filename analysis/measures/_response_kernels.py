@@ -1,7 +1,7 @@
 """Compiled forward passes over the graph of a `Linearisation`: how all spikes follow some seeds.
 
-A large trial needs many passes, so the graph is first cut down to a `Schedule` of steps. Each step
-sums the edges into one node, for `LANES` seeds at once. A node holds a row of values only until its
+A large trial needs many passes, so the graph is first cut down to a list of steps. Each step
+sums the edges into one node, for `_LANES` seeds at once. A node holds a row of values only until its
 last use, which keeps the rows in the processor's cache.
 """
 
@@ -15,16 +15,20 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from spikelemma.analysis.measures._graph_kernels import LEAST
-from spikelemma.circuits.jit import njit
+from spikelemma.analysis.measures.linearisation import Array, Linearisation
+from spikelemma.circuits.jit import aligned_zeros, njit
 
 #: The seeds of one pass. Their sums fill 12 of the 16 vector registers of AVX2.
-LANES, _VECTOR = 48, 4
+_LANES, _VECTOR = 48, 4
+
+#: A node is at most this many times its step, or a step its node, so that neither overflows alone.
+_FACTOR = 1e20
 
 _compile = njit(cache=True, nogil=True, error_model="numpy")
 _inline = njit(forceinline=True, error_model="numpy", _nrt=False)
 
 
-class Schedule(NamedTuple):
+class _Schedule(NamedTuple):
     """Step k fills `row[k]` from the edges `first[k]` up to `first[k + 1]`.
 
     An edge has the row that it reads as its `source`. A step without edges is a seed's, and the
@@ -42,9 +46,13 @@ class Schedule(NamedTuple):
 
 
 @_compile
-def _steps(edges: Any, spans: Any, low: int, high: int, n_nodes: int) -> tuple[Any, Any, Any, Any]:
-    """Make a step of each node that a seed reaches. A seed's comes just before its first use."""
+def _steps(edges: Any, spans: Any, low: int, high: int, n_nodes: int) -> tuple[Any, ...]:
+    """Write each node that a seed reaches as a multiple of a step.
+
+    A node with one edge needs no step of its own. A seed's comes just before its first use.
+    """
     step_of = np.full(n_nodes, -1, np.int32)
+    factor = np.ones(n_nodes)
     first = np.zeros(n_nodes + 1, np.int64)
     source = np.empty(len(edges), np.int32)
     weight = np.empty(len(edges))
@@ -53,20 +61,26 @@ def _steps(edges: Any, spans: Any, low: int, high: int, n_nodes: int) -> tuple[A
         end = spans[span, 1]
         for k in range(spans[span, 0], end):
             edge = edges[k]
+            scaled = edge.weight * factor[edge.source]
             reached = step_of[edge.source] >= 0 or low <= edge.source < high
-            if reached and not abs(edge.weight) < LEAST:
+            if reached and not abs(scaled) < LEAST:
                 if step_of[edge.source] < 0:
                     step_of[edge.source] = steps
                     steps += 1
                     first[steps] = first[steps - 1]
                 source[kept] = step_of[edge.source]
-                weight[kept] = edge.weight
+                weight[kept] = scaled
                 kept += 1
-            if (k + 1 == end or edges[k + 1].to != edge.to) and kept > first[steps]:
+            if k + 1 < end and edges[k + 1].to == edge.to:
+                continue
+            if kept == first[steps] + 1 and 1 / _FACTOR < abs(weight[kept - 1]) < _FACTOR:
+                kept -= 1
+                step_of[edge.to], factor[edge.to] = source[kept], weight[kept]
+            elif kept > first[steps]:
                 step_of[edge.to] = steps
                 steps += 1
                 first[steps] = kept
-    return step_of, first[: steps + 1], source[:kept], weight[:kept]
+    return step_of, factor, first[: steps + 1], source[:kept], weight[:kept]
 
 
 @_compile
@@ -94,22 +108,6 @@ def _share_rows(first: Any, source: Any) -> Any:
     return row
 
 
-def schedule(graph: Any, seeds: range, wanted: Any) -> tuple[Schedule, Any]:
-    """Plan the passes from `seeds` to some distinct nodes. Return the seeds in their order too."""
-    step_of, first, source, weight = _steps(
-        graph.edges, graph.spans, seeds.start, seeds.stop, graph.nodes
-    )
-    row = _share_rows(first, source)
-    place = np.full(len(row), -1, np.int32)
-    reached = np.flatnonzero(step_of[wanted] >= 0)
-    place[step_of[wanted[reached]]] = reached
-    born = step_of[seeds.start : seeds.stop]
-    order = np.argsort(born)[np.count_nonzero(born < 0) :]
-    infinite = np.zeros(len(row), np.bool_)
-    infinite[first.searchsorted(np.flatnonzero(~np.isfinite(weight)), side="right") - 1] = True
-    return Schedule(first, source, weight, row, place, born[order], infinite), order
-
-
 @intrinsic
 def _sum_rows(_: Any, values: Any, row: Any, source: Any, weight: Any, first: Any, end: Any) -> Any:
     """Set a row to the weighted sum of some rows, and what is under LEAST to 0.
@@ -127,11 +125,11 @@ def _sum_rows(_: Any, values: Any, row: Any, source: Any, weight: Any, first: An
             return builder.gep(array(context, builder, arguments[argument]).data, [index])
 
         def vectors_of(number: Any) -> list[Any]:
-            start = builder.mul(builder.zext(number, cgutils.intp_t), cgutils.intp_t(LANES))
+            start = builder.mul(builder.zext(number, cgutils.intp_t), cgutils.intp_t(_LANES))
             own = builder.bitcast(entry(0, start), vector.as_pointer())
-            return [cgutils.gep(builder, own, k) for k in range(LANES // _VECTOR)]
+            return [cgutils.gep(builder, own, k) for k in range(_LANES // _VECTOR)]
 
-        totals = [cgutils.alloca_once_value(builder, zeros) for _ in range(LANES // _VECTOR)]
+        totals = [cgutils.alloca_once_value(builder, zeros) for _ in range(_LANES // _VECTOR)]
         with cgutils.for_range(builder, arguments[5], start=arguments[4]) as edge:
             one = builder.load(entry(3, edge.index))
             factor = builder.insert_element(zeros, one, cgutils.int32_t(0))
@@ -152,9 +150,9 @@ def _sum_rows(_: Any, values: Any, row: Any, source: Any, weight: Any, first: An
 
 
 @_inline
-def _sum_with_infinities(values: Any, plan: Schedule, step: int) -> None:
+def _sum_with_infinities(values: Any, plan: _Schedule, step: int) -> None:
     """Do `_sum_rows`, so that a column which passes through no infinite weight stays finite."""
-    for column in range(LANES):
+    for column in range(_LANES):
         total = 0.0
         for k in range(plan.first[step], plan.first[step + 1]):
             given, weight = values[plan.source[k], column], plan.weight[k]
@@ -166,20 +164,20 @@ def _sum_with_infinities(values: Any, plan: Schedule, step: int) -> None:
 @njit(fastmath={"reassoc"}, _nrt=False)
 def _absolute_sum(values: Any, row: int) -> float:
     total = 0.0
-    for column in range(LANES):
+    for column in range(_LANES):
         total += abs(values[row, column])
     return total
 
 
 @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-def respond(plan: Schedule, values: Any, order: Any, sums: Any, matrix: Any) -> None:
+def _respond(plan: _Schedule, values: Any, order: Any, sums: Any, matrix: Any) -> None:
     """Add up each wanted node's |d(node)/d(seed)| in `sums`, or put the derivatives in `matrix`.
 
     The other of the two is None. `values` has room for the rows.
     """
     first, source, weight, row, place, seeds, infinite = plan
-    for start in range(0, len(seeds), LANES):
-        width, column = min(LANES, len(seeds) - start), 0
+    for start in range(0, len(seeds), _LANES):
+        width, column = min(_LANES, len(seeds) - start), 0
         for cleared in range(len(values)):
             _sum_rows(values, np.int32(cleared), source, weight, 0, 0)
         for step in range(np.int64(seeds[start]), len(row)):
@@ -197,3 +195,27 @@ def respond(plan: Schedule, values: Any, order: Any, sums: Any, matrix: Any) -> 
             if matrix is not None:
                 for k in range(width):
                     matrix[place[step], order[start + k]] = values[row[step], k]
+
+
+def responses(graph: Linearisation, seeds: range, nodes: Any, *, summed: bool) -> Array:
+    """Return d(node)/d(seed), with a row for each node, or each row's sum of absolute values."""
+    step_of, factor, first, source, weight = _steps(
+        graph.edges, graph.spans, seeds.start, seeds.stop, graph.nodes
+    )
+    row = _share_rows(first, source)
+    wanted, own = np.unique(step_of[nodes], return_inverse=True)
+    place = np.full(len(row), -1, np.int32)
+    place[wanted[wanted >= 0]] = np.flatnonzero(wanted >= 0)
+    born = step_of[seeds.start : seeds.stop]
+    order = np.argsort(born)[np.count_nonzero(born < 0) :]
+    infinite = np.zeros(len(row), np.bool_)
+    infinite[first.searchsorted(np.flatnonzero(~np.isfinite(weight)), side="right") - 1] = True
+    plan = _Schedule(first, source, weight, row, place, born[order], infinite)
+
+    values = aligned_zeros((row.max(initial=0) + 1) * _LANES).reshape(-1, _LANES)
+    found = np.zeros(len(wanted) if summed else (len(wanted), len(seeds)))
+    _respond(plan, values, order, *((found, None) if summed else (None, found)))
+    found = found[own]
+    with np.errstate(over="ignore"):
+        found *= np.abs(factor[nodes]) if summed else factor[nodes, None]
+    return found

@@ -24,7 +24,7 @@ _SAMPLE = 64
 _SHARE = 0.9 * (1 - 1e-12)
 
 #: To find the effective inputs, so many derivatives are held, and those of so many spikes sorted.
-_HELD, _SORTED = 32_000_000, 256
+_HELD, _SORTED = 16_000_000, 256
 
 
 class Norms(NamedTuple):
@@ -146,7 +146,7 @@ def all_norms(
     affordable = max(work / each, _SAMPLE)
     backward = len(np.unique(replay.leaders(spikes)))
     forward = len(replay.trial.inputs.unit) + replay.n_weights
-    cheaper = forward < 2 * backward and backward * each > _WORTH_A_GRAPH
+    cheaper = forward < 3 * backward and backward * each > _WORTH_A_GRAPH
     if cheaper and forward <= affordable and replay.has_graph:
         return forward_norms(replay, spikes, counting=counting)
     if replay.has_graph:  # forward passes would take as long

@@ -1,21 +1,21 @@
 """One trial, replayed from its recorded spikes: the source of every measure of single spikes."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spikelemma.analysis.measures import _graph_kernels, _kernels, _response_kernels
+from spikelemma.analysis.measures import _graph_kernels, _kernels
 from spikelemma.analysis.measures._arrival_queue import Queue, queue_of
+from spikelemma.analysis.measures._response_kernels import responses
 from spikelemma.analysis.measures.linearisation import Linearisation, linearise
 from spikelemma.circuits.description.circuit import Circuit, wiring_of
 from spikelemma.circuits.description.population import varied
 from spikelemma.circuits.description.supported import Supported
 from spikelemma.circuits.description.wiring import INPUT, Wiring
 from spikelemma.circuits.inputs.stimulus import Stimulus
-from spikelemma.circuits.jit import aligned_zeros
 from spikelemma.circuits.limits import MAX_GRAPH_EVENTS, check_limit
 from spikelemma.circuits.recording import Events, Recording, Trial, require, tie_of, trials_of
 from spikelemma.circuits.units import TIE_MS, Milliseconds
@@ -37,7 +37,7 @@ _LARGE_KERNELS = Supported(
 _LARGE = 100_000
 
 #: Spikes differentiated in one backward pass, and the numbers that such a pass may hold.
-_BLOCK, _BLOCK_ENTRIES = 64, 32_000_000
+_BLOCK, _BLOCK_ENTRIES = 128, 32_000_000
 
 #: Arrivals up to which the graph for derivatives is kept when only margins are asked for.
 _SMALL_GRAPH = 200_000
@@ -60,6 +60,7 @@ def _fits_the_kernels(circuit: Circuit) -> bool:
     return (_LARGE_KERNELS if large else _KERNELS).first_beyond(circuit) is None
 
 
+@lru_cache(maxsize=2)
 def _further(wiring: Wiring, modelled: bool) -> tuple[Array, Array]:
     """Return the kernels' `further`. Unless they model the circuit, they need none."""
     bias = np.zeros(len(wiring.group_of))
@@ -71,6 +72,7 @@ def _further(wiring: Wiring, modelled: bool) -> tuple[Array, Array]:
     return bias, rates
 
 
+@lru_cache(maxsize=2)
 def ranks(wiring: Wiring) -> Indices:
     """Number the groups from 1 so that each comes after those that reach it without delay."""
     instant = wiring.links[(wiring.links["delay"] <= 2 * TIE_MS) & (wiring.links["source"] > 0)]
@@ -296,28 +298,20 @@ class Replay:
         for by_event, by_weight in self.adjoints(spikes):
             yield by_event[: self._first], by_weight
 
-    def _respond(self, seeds: range, spikes: Indices, sums: Any, matrix: Any) -> None:
-        require(self.recording, "derivatives")
-        plan, order = _response_kernels.schedule(self._graph, seeds, spikes + self._first)
-        rows = plan.row.max(initial=0) + 1
-        values = aligned_zeros(rows * _response_kernels.LANES).reshape(rows, -1)
-        _response_kernels.respond(plan, values, order, sums, matrix)
-
     def responses(self, spikes: Indices) -> Array:
-        """Return d(time)/d(input time), with a row for each of some distinct spikes.
+        """Return d(time)/d(input time), with a row for each spike.
 
         Its cost follows the inputs, however many spikes there are.
         """
-        matrix = np.zeros((len(spikes), self._first))
-        self._respond(range(self._first), spikes, None, matrix)
-        return matrix
+        require(self.recording, "derivatives")
+        return responses(self._graph, range(self._first), spikes + self._first, summed=False)
 
     def summed_responses(self, spikes: Indices, *, to_weights: bool = False) -> Array:
         """Sum each spike's |d(time)/d(input time)|, or its |d(time)/d(weight)|."""
+        require(self.recording, "derivatives")
         weights = range(len(self._unit), len(self._unit) + self.n_weights)
-        sums = np.zeros(len(spikes))
-        self._respond(weights if to_weights else range(self._first), spikes, sums, None)
-        return sums
+        seeds = weights if to_weights else range(self._first)
+        return responses(self._graph, seeds, spikes + self._first, summed=True)
 
     def log_shifts(self, kicks: Array) -> Array:
         """Return ln |shift| of each spike, to first order, if `event_times` are given `kicks`."""

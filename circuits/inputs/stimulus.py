@@ -26,11 +26,11 @@ def checked_column(values: ArrayLike, field: str, whole: bool) -> NDArray[np.flo
         raise InputError(f"{field}: got {str(values)[:60]}. Give a list of numbers.") from None
     if column.ndim != 1:
         raise InputError(f"{field}: has shape {column.shape}. Give a flat list, one per spike.")
-    bad = ~np.isfinite(column) | (column < 0)
+    good = (column >= 0) & (column <= 2.0**53 if whole else column < np.inf)
     if whole:
-        bad |= (column != np.floor(column)) | (column > 2**53)
-    if bad.any():
-        first = int(np.argmax(bad))
+        good &= column == np.floor(column)
+    if np.count_nonzero(good) < len(good):
+        first = int(np.argmin(good))
         raise InputError(
             f"{field}: entry {first + 1} is {column[first]:g}. "
             f"Give a {'whole' if whole else 'finite'} number, 0 or more."
@@ -97,11 +97,11 @@ class Stimulus:
                 f"channel, time_ms and trial have {len(channels)}, {len(times)} and "
                 f"{len(numbers)} entries. Give one of each per spike."
             )
-        present, counts = np.unique(numbers, return_counts=True)
-        check_limit(counts.max(initial=0), MAX_SPIKES, "input spikes in a trial", "Split it.")
-        listed = np.union1d(
-            present, [] if trials is None else checked_column(trials, "trials", True)
-        )
+        if len(numbers) > MAX_SPIKES:
+            most = np.unique(numbers, return_counts=True)[1].max()
+            check_limit(most, MAX_SPIKES, "input spikes in a trial", "Split it.")
+        named = numbers[:0] if trials is None else checked_column(trials, "trials", whole=True)
+        listed = np.union1d(numbers, named)
         order = np.lexsort((channels, times, numbers))
         columns = {
             "channel": channels[order],
@@ -206,4 +206,4 @@ class Stimulus:
 
 def rows_of(trials: NDArray[np.int64], trial: int) -> slice:
     """Return the rows of one trial in a sorted column of trial numbers."""
-    return slice(*np.searchsorted(trials, [trial, trial + 1]))
+    return slice(trials.searchsorted(trial), trials.searchsorted(trial, side="right"))

@@ -6,6 +6,7 @@ triangle inequality, the ratio of output distance to input distance never falls 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from spikelemma.analysis.measures.comparison import clipped_distance, output_spi
 from spikelemma.analysis.measures.replay import Array, Indices, Replay, replays
 from spikelemma.circuits import Circuit, InputError, Recording, Stimulus
 from spikelemma.circuits.description.draws import frozen
-from spikelemma.circuits.inputs.stimulus import rows_of
 from spikelemma.circuits.recording import Events
 from spikelemma.circuits.units import Milliseconds
 from spikelemma.protocols.harness.execution.study import Study
@@ -128,7 +128,8 @@ class Run:
     def outputs(self, points: Sequence[tuple[Segment, float]]) -> list[Events]:
         """Return the output spikes at points of segments."""
         spikes = output_spikes(self.record(trials_at(points)))
-        return [spikes.select(rows_of(spikes.trial, k)) for k in range(len(points))]
+        starts = spikes.trial.searchsorted(np.arange(len(points) + 1)).tolist()
+        return [spikes.select(slice(*ends)) for ends in pairwise(starts)]
 
     def ends(self, segments: Sequence[Segment]) -> list[tuple[Events, Events]]:
         """Return the output spikes at both ends of each segment."""

@@ -65,7 +65,10 @@ class Input:
 
 
 def _shared(
-    made: dict[tuple[int, int], Example], make: Callable[[int, int], Example], seed: int, length: int
+    made: dict[tuple[int, int], Example],
+    make: Callable[[int, int], Example],
+    seed: int,
+    length: int,
 ) -> Example:
     """Make the example of a seed and a length once, for all variants."""
     if (seed, length) not in made:
