@@ -1,8 +1,8 @@
 """Compiled forward passes over the graph of a `Linearisation`: how all spikes follow some seeds.
 
-A large trial needs many passes, so the graph is first cut down to a list of steps. Each step
-sums the edges into one node, for `_LANES` seeds at once. A node holds a row of values only until its
-last use, which keeps the rows in the processor's cache.
+A large trial needs many passes, so the graph is first cut down to a list of steps. Each step sums
+the edges into one node, for `_LANES` seeds at once. It holds a row of values only until its last
+use, which keeps the rows in the processor's cache.
 """
 
 import math

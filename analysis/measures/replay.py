@@ -82,6 +82,13 @@ def ranks(wiring: Wiring) -> Indices:
     return rank
 
 
+@lru_cache(maxsize=2)
+def _dense_links(wiring: Wiring) -> list[tuple[int, int, float]]:
+    """List the source, the number and the delay of each link that is not sparse, in that order."""
+    links = enumerate(wiring.links)
+    return sorted((int(one["source"]), k, one["delay"]) for k, one in links if not one["sparse"])
+
+
 def _events(
     wiring: Wiring, group: Indices, time: Array, n_inputs: int, n_spikes: int, tie: float
 ) -> tuple[Indices, Array]:
@@ -98,10 +105,7 @@ def _events(
         (_kernels.CROSSING, crossing, 0, late[crossing]),
         (_kernels.RELEASE, crossing, spiked, late[crossing] + pause),
     ]
-    links = enumerate(wiring.links[["source", "delay", "sparse"]].tolist())
-    for number, (source, delay, sparse) in sorted(links, key=lambda link: link[1][0]):
-        if sparse:
-            continue
+    for source, number, delay in _dense_links(wiring):
         sent = np.flatnonzero(group[:n_spikes] == source)
         if source and delay <= 2 * TIE_MS:
             parts.append((_kernels.INSTANT_ARRIVAL, sent, number, late[sent]))
@@ -192,7 +196,7 @@ class Replay:
         sent = np.bincount(self._unit[: self._fired.stop], minlength=len(wiring.group_of))
         count = 0
         for link in wiring.links:
-            start, size = wiring.groups[["start", "size"]][link["source"]]
+            start, size = wiring.groups["start"][link["source"]], sizes[link["source"]]
             reached = sizes[link["target"]]
             if link["sparse"]:
                 reached = np.diff(wiring.sparse.first[link["row"] : link["row"] + size + 1])

@@ -22,6 +22,9 @@ _BASIC_KEYS = {
     "SST": f"{_CELLS} pv_inhibition",
 }
 
+#: What holds no further keys.
+_PLAIN = float, int, str, np.ndarray
+
 
 class Unsupported(NamedTuple):
     """Where a key is, as "circuit.populations.1.noise", and words for what it holds."""
@@ -56,7 +59,7 @@ class Supported:
         supported = self._keys.get(type(value).__name__, ())
         for name, default in defaults_of(type(value)).items():
             given = getattr(value, name)
-            if given is default:
+            if given is default or (name in supported and isinstance(given, _PLAIN)):
                 continue
             if name not in supported:
                 if isinstance(given, np.ndarray) or given != default:

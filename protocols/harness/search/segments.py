@@ -133,8 +133,11 @@ class Run:
 
     def ends(self, segments: Sequence[Segment]) -> list[tuple[Events, Events]]:
         """Return the output spikes at both ends of each segment."""
-        spikes = self.outputs([(one, s) for one in segments for s in (one.low, one.high)])
-        return list(zip(spikes[::2], spikes[1::2], strict=True))
+        points = [(one, s) for one in segments for s in (one.low, one.high)]
+        keys = [one.channel.tobytes() + one.at(s).tobytes() for one, s in points]
+        distinct = dict(zip(keys, points, strict=True))  # drawn segments share their start
+        found = dict(zip(distinct, self.outputs(list(distinct.values())), strict=True))
+        return [(found[low], found[high]) for low, high in zip(keys[::2], keys[1::2], strict=True)]
 
     def distance(self, first: Events, second: Events) -> float:
         """Compare each output neuron's n-th spikes, a missing one standing at the end."""
