@@ -202,9 +202,7 @@ template <class S> struct Flow<S, true> : Point<S> {
     }
 
     void within(double t, const Step &, double h, Point<S> &point) const {
-        double entries[S::ENTRIES];
-        propagator().over(h, entries);
-        take<double>(*this, p, awake, entries, point);
+        take<double>(*this, p, awake, propagator().remembered(h), point);
     }
 
     void move(const Point<S> &point, double h) {

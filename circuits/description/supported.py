@@ -1,5 +1,6 @@
 """The keys that a hand-written path supports, so that it passes over no other in silence."""
 
+import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,9 +23,6 @@ _BASIC_KEYS = {
     "SST": f"{_CELLS} pv_inhibition",
 }
 
-#: What holds no further keys.
-_PLAIN = float, int, str, np.ndarray
-
 
 class Unsupported(NamedTuple):
     """Where a key is, as "circuit.populations.1.noise", and words for what it holds."""
@@ -46,6 +44,7 @@ class Supported:
 
     def __init__(self, *, each_neuron: bool = False, **keys: str) -> None:
         self._each_neuron = each_neuron
+        self._found: dict[int, Unsupported | None] = {}  # a search asks of one circuit in each run
         self._keys = {
             kind: {*_BASIC_KEYS.get(kind, "").split(), *keys.get(kind, "").split()}
             for kind in _BASIC_KEYS | keys
@@ -53,13 +52,16 @@ class Supported:
 
     def first_beyond(self, value: Value) -> Unsupported | None:
         """Find the first key of a circuit, or of a part of one, that is not supported."""
-        return next(self._beyond(value, "circuit"), None)
+        if id(value) not in self._found:
+            self._found[id(value)] = next(self._beyond(value, "circuit"), None)
+            weakref.finalize(value, self._found.pop, id(value), None)
+        return self._found[id(value)]
 
     def _beyond(self, value: Value, where: str) -> Iterator[Unsupported]:
         supported = self._keys.get(type(value).__name__, ())
         for name, default in defaults_of(type(value)).items():
             given = getattr(value, name)
-            if given is default or (name in supported and isinstance(given, _PLAIN)):
+            if given is default:
                 continue
             if name not in supported:
                 if isinstance(given, np.ndarray) or given != default:

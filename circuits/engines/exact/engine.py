@@ -138,9 +138,9 @@ def _events(log: Log, inputs: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[
     """Copy the spikes and the resets out of a log, and put them in order of time on the way."""
     order = log[1][inputs:].argsort(kind="stable")
     units, times = log[0][inputs:].take(order), log[1][inputs:].take(order)
-    if not len(units) or units.min() >= 0:
-        return units, times, np.empty(0, np.int64), np.empty(0)
     fired = units >= 0
+    if np.count_nonzero(fired) == len(units):
+        return units, times, units[:0], times[:0]
     return units[fired], times[fired], ~units[~fired], times[~fired]
 
 
