@@ -27,13 +27,15 @@ _FACTOR = 1e20
 _compile = njit(cache=True, nogil=True, error_model="numpy")
 _inline = njit(forceinline=True, error_model="numpy", _nrt=False)
 
+#: An edge from a seed, which counts from 0, into a step.
+_KICK = np.dtype([("step", np.int32), ("seed", np.int32), ("weight", np.float64)])
+
 
 class _Schedule(NamedTuple):
     """Step k fills `row[k]` from the edges `first[k]` up to `first[k + 1]`.
 
-    An edge has the row that it reads as its `source`. A step without edges is a seed's, and the
-    `seeds` list these steps in order. `place` is where a step's result is wanted, or -1. A step
-    is `infinite` if one of its weights is no finite number.
+    An edge has the row that it reads as its `source`. `place` is where a step's result is wanted,
+    or -1. A step is `infinite` if one of its weights is no finite number.
     """
 
     first: Any
@@ -41,7 +43,6 @@ class _Schedule(NamedTuple):
     weight: Any
     row: Any
     place: Any
-    seeds: Any
     infinite: Any
 
 
@@ -49,38 +50,57 @@ class _Schedule(NamedTuple):
 def _steps(edges: Any, spans: Any, low: int, high: int, n_nodes: int) -> tuple[Any, ...]:
     """Write each node that a seed reaches as a multiple of a step.
 
-    A node with one edge needs no step of its own. A seed's comes just before its first use.
+    A node with one edge needs no step of its own. The edges from seeds are set apart as kicks,
+    since each of them matters in one pass only.
     """
     step_of = np.full(n_nodes, -1, np.int32)
     factor = np.ones(n_nodes)
     first = np.zeros(n_nodes + 1, np.int64)
     source = np.empty(len(edges), np.int32)
     weight = np.empty(len(edges))
-    steps = kept = 0
+    kicks = np.empty(len(edges), _KICK)
+    steps = kept = n_kicks = 0
     for span in range(len(spans)):
         end = spans[span, 1]
         for k in range(spans[span, 0], end):
             edge = edges[k]
             scaled = edge.weight * factor[edge.source]
-            reached = step_of[edge.source] >= 0 or low <= edge.source < high
-            if reached and not abs(scaled) < LEAST:
-                if step_of[edge.source] < 0:
-                    step_of[edge.source] = steps
-                    steps += 1
-                    first[steps] = first[steps - 1]
-                source[kept] = step_of[edge.source]
-                weight[kept] = scaled
+            if low <= edge.source < high:
+                kick = kicks[n_kicks]
+                kick.step, kick.seed = steps, edge.source - low
+                kick.weight = scaled if abs(scaled) < math.inf else math.inf
+                n_kicks += 1
+            elif step_of[edge.source] >= 0 and not abs(scaled) < LEAST:
+                source[kept], weight[kept] = step_of[edge.source], scaled
                 kept += 1
             if k + 1 < end and edges[k + 1].to == edge.to:
                 continue
-            if kept == first[steps] + 1 and 1 / _FACTOR < abs(weight[kept - 1]) < _FACTOR:
+            kicked = n_kicks > 0 and kicks[n_kicks - 1].step == steps
+            alone = kept == first[steps] + 1 and not kicked
+            if alone and 1 / _FACTOR < abs(weight[kept - 1]) < _FACTOR:
                 kept -= 1
                 step_of[edge.to], factor[edge.to] = source[kept], weight[kept]
-            elif kept > first[steps]:
+            elif kicked or kept > first[steps]:
                 step_of[edge.to] = steps
                 steps += 1
                 first[steps] = kept
-    return step_of, factor, first[: steps + 1], source[:kept], weight[:kept]
+    return step_of, factor, first[: steps + 1], source[:kept], weight[:kept], kicks[:n_kicks]
+
+
+@_compile
+def _by_pass(kicks: Any, n_passes: int) -> tuple[Any, Any]:
+    """Sort the kicks by their pass, and return where those of each pass start."""
+    starts = np.zeros(n_passes + 1, np.int64)
+    for k in range(len(kicks)):
+        starts[kicks[k].seed // _LANES + 1] += 1
+    starts = np.cumsum(starts)
+    filled = starts.copy()
+    ordered = np.empty_like(kicks)
+    for k in range(len(kicks)):
+        number = kicks[k].seed // _LANES
+        ordered[filled[number]] = kicks[k]
+        filled[number] += 1
+    return ordered, starts
 
 
 @_compile
@@ -170,51 +190,54 @@ def _absolute_sum(values: Any, row: int) -> float:
 
 
 @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-def _respond(plan: _Schedule, values: Any, order: Any, sums: Any, matrix: Any) -> None:
-    """Add up each wanted node's |d(node)/d(seed)| in `sums`, or put the derivatives in `matrix`.
+def _respond(plan: _Schedule, kicks: Any, values: Any, sums: Any, matrix: Any) -> None:
+    """Make one pass, in rows of `values` that are all 0.
 
-    The other of the two is None. `values` has room for the rows.
+    Add each wanted step's absolute values to `sums`, or put the values in `matrix`. The other of
+    the two is None.
     """
-    first, source, weight, row, place, seeds, infinite = plan
-    for start in range(0, len(seeds), _LANES):
-        width, column = min(_LANES, len(seeds) - start), 0
-        for cleared in range(len(values)):
-            _sum_rows(values, np.int32(cleared), source, weight, 0, 0)
-        for step in range(np.int64(seeds[start]), len(row)):
-            if infinite[step]:
-                _sum_with_infinities(values, plan, step)
-            else:
-                _sum_rows(values, row[step], source, weight, first[step], first[step + 1])
-            if column < width and step == seeds[start + column]:
-                values[row[step], column] = 1.0
-                column += 1
-            if place[step] < 0:
-                continue
-            if sums is not None:
-                sums[place[step]] += _absolute_sum(values, row[step])
-            if matrix is not None:
-                for k in range(width):
-                    matrix[place[step], order[start + k]] = values[row[step], k]
+    first, source, weight, row, place, infinite = plan
+    kick = 0
+    for step in range(kicks[0].step, len(row)):
+        if infinite[step]:
+            _sum_with_infinities(values, plan, step)
+        else:
+            _sum_rows(values, row[step], source, weight, first[step], first[step + 1])
+        while kick < len(kicks) and kicks[kick].step == step:
+            values[row[step], kicks[kick].seed % _LANES] += kicks[kick].weight
+            kick += 1
+        if place[step] < 0:
+            continue
+        if sums is not None:
+            sums[place[step]] += _absolute_sum(values, row[step])
+        if matrix is not None:
+            for column in range(matrix.shape[1]):
+                matrix[place[step], column] = values[row[step], column]
 
 
 def responses(graph: Linearisation, seeds: range, nodes: Any, *, summed: bool) -> Array:
     """Return d(node)/d(seed), with a row for each node, or each row's sum of absolute values."""
-    step_of, factor, first, source, weight = _steps(
+    step_of, factor, first, source, weight, kicks = _steps(
         graph.edges, graph.spans, seeds.start, seeds.stop, graph.nodes
     )
+    kicks, starts = _by_pass(kicks, math.ceil(len(seeds) / _LANES))
     row = _share_rows(first, source)
     wanted, own = np.unique(step_of[nodes], return_inverse=True)
     place = np.full(len(row), -1, np.int32)
     place[wanted[wanted >= 0]] = np.flatnonzero(wanted >= 0)
-    born = step_of[seeds.start : seeds.stop]
-    order = np.argsort(born)[np.count_nonzero(born < 0) :]
     infinite = np.zeros(len(row), np.bool_)
     infinite[first.searchsorted(np.flatnonzero(~np.isfinite(weight)), side="right") - 1] = True
-    plan = _Schedule(first, source, weight, row, place, born[order], infinite)
+    plan = _Schedule(first, source, weight, row, place, infinite)
 
     values = aligned_zeros((row.max(initial=0) + 1) * _LANES).reshape(-1, _LANES)
     found = np.zeros(len(wanted) if summed else (len(wanted), len(seeds)))
-    _respond(plan, values, order, *((found, None) if summed else (None, found)))
+    for number in np.flatnonzero(np.diff(starts)):
+        values[:] = 0.0
+        own_kicks = kicks[starts[number] : starts[number + 1]]
+        if summed:
+            _respond(plan, own_kicks, values, found, None)
+        else:
+            _respond(plan, own_kicks, values, None, found[:, number * _LANES :][:, :_LANES])
     found = found[own]
     with np.errstate(over="ignore"):
         found *= np.abs(factor[nodes]) if summed else factor[nodes, None]

@@ -3,6 +3,7 @@
 import errno
 import importlib
 import math
+import re
 import sys
 import tempfile
 
@@ -100,4 +101,5 @@ def test_every_cached_kernel_is_compiled_that_way():
     sources = {path: path.read_text("utf-8") for p in packages for path in (ROOT / p).rglob("*.py")}
     cached = {path: text for path, text in sources.items() if "cache=True" in text}
     assert cached
-    assert [path for path, text in cached.items() if "jit import njit" not in text] == []
+    ours = re.compile(r"circuits\.jit import .*\bnjit\b")
+    assert [path for path, text in cached.items() if not ours.search(text)] == []

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntEnum
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from spikelemma.analysis.measures.comparison import clipped_distance, largest_sh
 from spikelemma.analysis.measures.layers import LayerRow, layer_table
 from spikelemma.analysis.measures.norms import Norms, all_norms, largest_norms
 from spikelemma.analysis.measures.replay import Replay, replays
+from spikelemma.circuits.description.circuit import Circuit
 from spikelemma.circuits.description.weights import entries
 from spikelemma.circuits.example import Example
 from spikelemma.circuits.recording import Recording, fired
@@ -240,11 +243,24 @@ def depth_at(study: Study, length: int, depth: Depth) -> Depth:
     return depth
 
 
+@lru_cache(maxsize=32)
+def _first_seen(circuit: Circuit) -> Circuit:
+    return circuit
+
+
+def _with_known_circuit(example: Example) -> Example:
+    """A worker gets a new copy of a circuit for each length. The first has its arrays already."""
+    if effort.is_large(example.circuit):  # too much to keep
+        return example
+    return replace(example, circuit=_first_seen(example.circuit))
+
+
 def measure(study: Study, examples: Sequence[Example], depth: Depth) -> list[list[Measurement]]:
     """Measure each example's trials or pairs, and check Brian2's spikes on the exact engine.
 
     At a brief effort, only a first example of few tokens is checked and perturbed.
     """
+    examples = [_with_known_circuit(one) for one in examples]
     thorough = len(examples)
     if study.brief:
         thorough = 1 if examples[0].length <= effort.CHECKED_LENGTH else 0
