@@ -7,6 +7,7 @@
 #define SPIKELEMMA_COASTING_H
 
 #include <array>
+#include <cstddef>
 
 #include "cell.h"
 
@@ -16,15 +17,15 @@ template <class M>
 constexpr bool COASTS = M::LINEAR && M::LINEAR_GAP && !M::TIMED && !M::SWITCHES && !M::RETESTED;
 
 // Ask for an object ahead of its use. The neurons of a large circuit do not fit in a core's cache.
-template <class T> SPIKELEMMA_INLINE void prefetch(const T &object) {
+template <class T> SPIKELEMMA_INLINE void prefetch(const T &object, size_t size = sizeof(T)) {
     const char *bytes = reinterpret_cast<const char *>(&object);
-    for (size_t k = 0; k < sizeof(T); k += 64) __builtin_prefetch(bytes + k);
-    __builtin_prefetch(bytes + sizeof(T) - 1);
+    for (size_t k = 0; k < size; k += 64) __builtin_prefetch(bytes + k);
+    __builtin_prefetch(bytes + size - 1);
 }
 
 // A change of the state, and the most and the least that it adds to the gap on the way.
-template <class M> struct Motion {
-    double change[M::N], most, least;
+template <class M, class T = double> struct Motion {
+    T change[M::N], most, least;
 };
 
 // What a window does to the neurons that have the same matrix, gap and synapses.
@@ -71,10 +72,11 @@ template <class M> struct Window {
     }
 
     // What a span with the propagator `over` adds to `start`, whose rate is A start + `drive`.
-    SPIKELEMMA_INLINE Motion<M> motion(const double *start, const double *drive,
-                                       const double *over) const {
-        Motion<M> out{};
-        double f[N];
+    template <class T>
+    SPIKELEMMA_INLINE Motion<M, T> motion(const T *start, const T *drive,
+                                          const double *over) const {
+        Motion<M, T> out{};
+        T f[N];
         SPIKELEMMA_EACH(i, N) f[i] = drive[i];
         SPIKELEMMA_EACH(e, E) f[M::ROW[e]] += propagator->matrix[e] * start[M::COLUMN[e]];
         SPIKELEMMA_EACH(e, E) out.change[M::ROW[e]] += over[e] * f[M::COLUMN[e]];
@@ -96,34 +98,69 @@ template <class M> struct Window {
         return out;
     }
 
-    SPIKELEMMA_INLINE double gap_of(const double *x) const {
-        double gap = 0;
+    template <class T> SPIKELEMMA_INLINE T gap_of(const T *x) const {
+        T gap{};
         SPIKELEMMA_EACH(i, N) if (M::WATCHED[i]) gap += gradient[i] * x[i];
         return gap;
     }
 };
 
-// The little that a neuron needs to coast. The state itself stays in the NeuronGroup's arrays.
-template <class M> struct Coaster {
+// One neuron's number, or those of LANES neighbours.
+template <class T> SPIKELEMMA_INLINE T loaded(const double *from) {
+    T value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+}
+
+template <class T> SPIKELEMMA_INLINE void put(double *to, const T &value) {
+    std::memcpy(to, &value, sizeof value);
+}
+
+// The little that LANES neurons need to coast. Their state stays in the NeuronGroup's arrays. With
+// `T` as Lanes, a method takes them all, and `l` is 0.
+template <class M> struct alignas(sizeof(Lanes)) Coasters {
     static constexpr int N = M::N;
 
-    const Window<M> *window;
-    double drive[N];  // the rates of a state of 0
-    // It coasts to any time before `wait`, if what its state adds to the gap stays below `room`.
-    double awake, wait, room;
-    // Its state at the end of the window, and the most that this state adds to the gap until then.
-    double x[N], top;
+    // The state at the end of the window, and the most that it adds to the gap until then.
+    double x[N][LANES], top[LANES], awake[LANES];
+    const Window<M> *window[LANES];
+    double drive[N][LANES];  // the rates of a state of 0
+    // A neuron coasts to any time before `wait`, if `top` stays below `room`.
+    double wait[LANES], room[LANES];
 
-    SPIKELEMMA_INLINE void add(const Motion<M> &motion, double size) {
-        SPIKELEMMA_EACH(i, N) x[i] += (M::HELD[i] ? awake * size : size) * motion.change[i];
-        top += larger(size * motion.most, size * motion.least);
+    bool alike() const {
+        return window[0] == window[1] && window[1] == window[2] && window[2] == window[3];
+    }
+
+    // Start from the state of cell `k` with its own motion.
+    template <class T> SPIKELEMMA_INLINE void begin(int l, double *const *arrays, size_t k) {
+        T start[N], rates[N];
+        SPIKELEMMA_EACH(i, N) start[i] = loaded<T>(arrays[i] + k);
+        SPIKELEMMA_EACH(i, N) rates[i] = loaded<T>(drive[i] + l);
+        const Motion<M, T> own = window[l]->motion(start, rates, window[l]->phi);
+        const T free = loaded<T>(awake + l), gap = window[l]->gap_of(start);
+        SPIKELEMMA_EACH(i, N)
+            put<T>(x[i] + l, start[i] + (M::HELD[i] ? free * own.change[i] : own.change[i]));
+        put<T>(top + l, gap + own.most);
+    }
+
+    SPIKELEMMA_INLINE void add(int l, const Motion<M> &motion, double size) {
+        SPIKELEMMA_EACH(i, N) x[i][l] += (M::HELD[i] ? awake[l] * size : size) * motion.change[i];
+        top[l] += larger(size * motion.most, size * motion.least);
     }
 
     // A state that overflows makes the sum NaN, and is left to the stepper.
-    SPIKELEMMA_INLINE bool gets_through(double until) const {
-        double sum = 0;
-        SPIKELEMMA_EACH(i, N) sum += x[i];
-        return top + 0 * sum < room && wait > until + TIE;
+    template <class T> SPIKELEMMA_INLINE bool gets_through(int l, double until) const {
+        T sum{};
+        SPIKELEMMA_EACH(i, N) sum += loaded<T>(x[i] + l);
+        const auto below = loaded<T>(top + l) + 0 * sum < loaded<T>(room + l);
+        const auto through = below & (loaded<T>(wait + l) > until + TIE);
+        if constexpr (std::is_arithmetic_v<T>) return through;
+        else return through[0] & through[1] & through[2] & through[3];
+    }
+
+    template <class T> SPIKELEMMA_INLINE void finish(int l, double *const *arrays, size_t k) const {
+        SPIKELEMMA_EACH(i, N) put(arrays[i] + k, loaded<T>(x[i] + l));
     }
 };
 
@@ -140,16 +177,16 @@ template <class M> class Coasting {
 
     std::deque<Window<M>> windows;
     std::vector<std::array<const Window<M> *, 2>> windows_of;  // of each cell, held and awake
+    std::vector<Coasters<M>> coasters;
 
   public:
-    std::vector<Coaster<M>> coasters;
     std::vector<char> steps;  // whether each did not get through the last window
 
     static bool suits(const Cell<M> &cell) { return launch.window <= 2 * LONGEST * cell.shortest; }
 
     void open(size_t cells) {
         windows.clear();
-        windows_of.resize(cells), coasters.resize(cells), steps.resize(cells);
+        windows_of.resize(cells), coasters.resize(cells / LANES + 1), steps.resize(cells);
     }
 
     void admit(size_t k, const Cell<M> &cell) {
@@ -171,29 +208,52 @@ template <class M> class Coasting {
                                  double until, double *const *arrays,
                                  std::vector<size_t> &stepping) {
         const size_t first = population.cell, end = first + population.size;
-        for (size_t k = first; k < end; k++) {
-            Coaster<M> &one = coasters[k];
-            prefetch(coasters[std::min(k + AHEAD, end - 1)]);
-            double start[N];
-            SPIKELEMMA_EACH(i, N) start[i] = arrays[i][k];
-            const Motion<M> own = one.window->motion(start, one.drive, one.window->phi);
-            SPIKELEMMA_EACH(i, N)
-                one.x[i] = start[i] + (M::HELD[i] ? one.awake * own.change[i] : own.change[i]);
-            one.top = one.window->gap_of(start) + own.most;
-        }
+        // Between these, neurons fill their lanes.
+        const size_t low = has_lanes() ? std::min((first + LANES - 1) / LANES * LANES, end) : end;
+        const size_t high = std::max(end / LANES * LANES, low);
+        begin_each(first, low, arrays);
+        if (low < high) begin_side_by_side(low, high, arrays);
+        begin_each(high, end, arrays);
         hear(mail, until, int32_t(population.unit - population.cell));
         stepping.clear();
-        for (size_t k = first; k < end; k++) {
-            Coaster<M> &one = coasters[k];
-            prefetch(coasters[std::min(k + AHEAD, end - 1)]);
-            steps[k] = !one.gets_through(until);
-            if (steps[k]) stepping.push_back(k);
-            else if (!launch.samples) finish(k, arrays);
-        }
+        end_each(first, low, until, arrays, stepping);
+        if (low < high) end_side_by_side(low, high, until, arrays, stepping);
+        end_each(high, end, until, arrays, stepping);
     }
 
     SPIKELEMMA_INLINE void finish(size_t k, double *const *arrays) const {
-        SPIKELEMMA_EACH(i, N) arrays[i][k] = coasters[k].x[i];
+        coasters[k / LANES].template finish<double>(k % LANES, arrays, k);
+    }
+
+    // Take note of a neuron's mode, after the stepper has had it.
+    void update(size_t k, const Cell<M> &cell) {
+        Coasters<M> &own = coasters[k / LANES];
+        const int l = k % LANES;
+        double origin[N] = {}, drive[N], gap[2];
+        M::rates(origin, cell.p, 0, cell.awake, drive);
+        M::gap(origin, cell.p, 0, 1, origin, 0, 0, gap);
+        SPIKELEMMA_EACH(i, N) own.drive[i][l] = drive[i];
+        own.window[l] = windows_of[k][cell.awake > 0];
+        own.awake[l] = cell.awake;
+        own.wait[l] = cell.mode == FROZEN ? NEVER : std::min(cell.wake, cell.next_reset);
+        own.room[l] = cell.mode == ARMED ? -gap[0] - CLEARANCE * cell.stall
+                      : cell.watches()   ? -INFINITY
+                                         : NEVER;
+    }
+
+  private:
+    SPIKELEMMA_INLINE void begin_each(size_t first, size_t end, double *const *arrays) {
+        for (size_t k = first; k < end; k++)
+            coasters[k / LANES].template begin<double>(k % LANES, arrays, k);
+    }
+
+    SPIKELEMMA_WIDE void begin_side_by_side(size_t first, size_t end, double *const *arrays) {
+        for (size_t k = first; k < end; k += LANES) {
+            Coasters<M> &own = coasters[k / LANES];
+            prefetch(coasters[std::min(k + AHEAD, end - 1) / LANES]);
+            if (own.alike()) own.template begin<Lanes>(0, arrays, k);
+            else begin_each(k, k + LANES, arrays);
+        }
     }
 
     // A spike's arrivals follow each other in the mail, and mostly share one response.
@@ -204,30 +264,39 @@ template <class M> class Coasting {
         Motion<M> response;
         for (size_t k = 0; k < mail.size(); k++) {
             const Arrival &arrival = mail[k];
-            prefetch(coasters[mail[std::min(k + AHEAD, mail.size() - 1)].unit - first_unit]);
+            const size_t later = mail[std::min(k + AHEAD, mail.size() - 1)].unit - first_unit;
+            prefetch(coasters[later / LANES], offsetof(Coasters<M>, drive));
             if (!Cell<M>::in_window(arrival.time, until)) continue;
-            Coaster<M> &one = coasters[arrival.unit - first_unit];
-            const Jump<M> jump(arrival.slot, arrival.amount, one.window->p, one.awake);
-            if (arrival.time != time || jump.variable != variable || one.window != window) {
-                window = one.window, time = arrival.time, variable = jump.variable;
+            const size_t cell = arrival.unit - first_unit, l = cell % LANES;
+            Coasters<M> &own = coasters[cell / LANES];
+            const Jump<M> jump(arrival.slot, arrival.amount, own.window[l]->p, own.awake[l]);
+            if (arrival.time != time || jump.variable != variable || own.window[l] != window) {
+                window = own.window[l], time = arrival.time, variable = jump.variable;
                 response = window->response(variable, until - time);
             }
-            one.add(response, jump.size);
+            own.add(l, response, jump.size);
         }
     }
 
-    // Take note of a neuron's mode, after the stepper has had it.
-    void update(size_t k, const Cell<M> &cell) {
-        Coaster<M> &coaster = coasters[k];
-        double origin[N] = {}, gap[2];
-        M::rates(origin, cell.p, 0, cell.awake, coaster.drive);
-        M::gap(origin, cell.p, 0, 1, origin, 0, 0, gap);
-        coaster.window = windows_of[k][cell.awake > 0];
-        coaster.awake = cell.awake;
-        coaster.wait = cell.mode == FROZEN ? NEVER : std::min(cell.wake, cell.next_reset);
-        coaster.room = cell.mode == ARMED ? -gap[0] - CLEARANCE * cell.stall
-                       : cell.watches()   ? -INFINITY
-                                          : NEVER;
+    SPIKELEMMA_INLINE void end_each(size_t first, size_t end, double until, double *const *arrays,
+                                    std::vector<size_t> &stepping) {
+        for (size_t k = first; k < end; k++) {
+            steps[k] = !coasters[k / LANES].template gets_through<double>(k % LANES, until);
+            if (steps[k]) stepping.push_back(k);
+            else if (!launch.samples) finish(k, arrays);
+        }
+    }
+
+    SPIKELEMMA_WIDE void end_side_by_side(size_t first, size_t end, double until,
+                                          double *const *arrays, std::vector<size_t> &stepping) {
+        std::fill(&steps[first], &steps[end - 1] + 1, false);
+        for (size_t k = first; k < end; k += LANES) {
+            const Coasters<M> &own = coasters[k / LANES];
+            prefetch(coasters[std::min(k + AHEAD, end - 1) / LANES]);
+            if (!own.template gets_through<Lanes>(0, until))
+                end_each(k, k + LANES, until, arrays, stepping);
+            else if (!launch.samples) own.template finish<Lanes>(0, arrays, k);
+        }
     }
 };
 

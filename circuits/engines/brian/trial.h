@@ -65,6 +65,14 @@ inline int32_t post(int32_t unit, double time, int32_t slot, double amount) {
     return 1;
 }
 
+// Ask for the numbers of the synapses that Brian2's next step delivers on. A large circuit's are
+// not in the cache. A spike's synapses lie together, so every eighth will do.
+template <class Pathway, class... Arrays> void fetch(Pathway &pathway, const Arrays &...arrays) {
+    const auto &ring = *pathway.queue[0];
+    const std::vector<int32_t> &due = ring.queue[(ring.offset + 1) % ring.queue.size()];
+    for (size_t k = 0; k < due.size(); k += 8) (__builtin_prefetch(&arrays[due[k]]), ...);
+}
+
 // Post what comes from outside, before any population takes the step's window.
 inline void inject(int64_t step) {
     for (; next_injection < injections.size(); next_injection++) {
