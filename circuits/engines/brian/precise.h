@@ -152,6 +152,9 @@ template <class M> class Stepper {
         const int32_t first_unit = population->unit;
         const bool traced = launch.samples;
         coasting.coast(*population, mail, until, arrays.data(), stepping);
+        const auto *own_inboxes = &inboxes[first_unit];
+        for (const size_t k : stepping) prefetch(own_inboxes[k - first]), coasting.fetch(k);
+        for (const size_t k : stepping) __builtin_prefetch(own_inboxes[k - first].data());
         const char *marked = &coasting.steps[first];
         distribute(mail, [=](int32_t unit) { return traced || marked[unit - first_unit]; });
         for (size_t k = first; traced && k < first + size; k++)
