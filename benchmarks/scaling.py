@@ -24,7 +24,7 @@ import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import cuba
@@ -34,7 +34,7 @@ import workload as w
 from timing import milliseconds
 
 from spikelemma import analysis
-from spikelemma.circuits import Stimulus, simulate
+from spikelemma.circuits import Circuit, Stimulus, simulate
 
 ROUNDS, WIDE = 5, 211
 
@@ -53,10 +53,20 @@ MOST_GROWTH = 14.0
 Step = Callable[[], Any]
 
 
+# The short and the long trial share their circuit. The engines keep the arrays of two circuits, so
+# with three only the large one would pay for them in each round.
+@cache
+def circuit_of(case: str, size: int) -> Circuit:
+    """Return a case's circuit with so many neurons, in each layer or for CUBA in all."""
+    if case == CUBA:
+        return cuba.circuit(size)
+    return w.circuit(w.weights(width=size), **CASES[case][2])
+
+
 def steps(case: str, times: int, width: int) -> dict[str, Step]:
     """Return the simulation of one trial, and each analysis of it."""
-    tokens, engine, keys = CASES[case]
-    circuit = w.circuit(w.weights(width=width), **keys)
+    tokens, engine, _ = CASES[case]
+    circuit = circuit_of(case, width)
     stimulus, duration = Stimulus(*w.input_spikes(0, times * tokens)), w.duration(times * tokens)
     simulation = partial(simulate, circuit, stimulus, duration=duration, engine=engine)
     if case == "brian2":  # its analysis is that of "exact"
@@ -72,7 +82,8 @@ def steps(case: str, times: int, width: int) -> dict[str, Step]:
 
 def cuba_steps(times: int, neurons: int) -> dict[str, Step]:
     """Do `steps` for CUBA."""
-    run = partial(simulate, cuba.circuit(neurons), cuba.NO_INPUT, duration=f"{times * CUBA_MS} ms")
+    circuit = circuit_of(CUBA, neurons)
+    run = partial(simulate, circuit, cuba.NO_INPUT, duration=f"{times * CUBA_MS} ms")
     recording = run()
     return {
         "brian2": run,
@@ -122,7 +133,8 @@ def main(cases: list[str]) -> None:
         sizes = sizes_of(case)
         for name in sizes[0]:
             calls, label = [size[name] for size in sizes], f"{case}, {name}"
-            calls[0]()  # compiles
+            for call in calls:  # compiles
+                call()
             # The small call is repeated, to meet as much noise as the large.
             rounds = [list(map(milliseconds, calls, (10, 1, 1))) for _ in range(ROUNDS)]
             costs = np.array([*rounds, list(map(megabytes, calls))])

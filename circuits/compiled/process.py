@@ -20,9 +20,10 @@ from spikelemma.circuits.errors import EngineError
 #: Arrays as `sized` writes them, or parts that are sent as they come: such bytes, or an array.
 Launch = bytes | Iterable[bytes | NDArray[Any]]
 
-#: On Linux this lets large arrays have pages of 2 MB, as NumPy's do. They then take less time to
-#: fill, and to reach at random.
-_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+#: On Linux this gives the heap pages of 2 MB, as NumPy's large arrays have, and keeps arrays of up
+#: to 16 MB in it. They then take less time to fill, and to reach at random.
+_MALLOC = "hugetlb=1", f"mmap_threshold={2**24}", f"top_pad={2**25}"
+_HUGE_PAGES = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{one}" for one in _MALLOC)}
 
 
 class Stopped(Exception):

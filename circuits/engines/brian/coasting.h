@@ -225,7 +225,9 @@ template <class M> class Coasting {
         coasters[k / LANES].template finish<double>(k % LANES, arrays, k);
     }
 
-    void fetch(size_t k) const { prefetch(windows_of[k]), prefetch(coasters[k / LANES]); }
+    SPIKELEMMA_INLINE void fetch(size_t k) const {
+        prefetch(windows_of[k]), prefetch(coasters[k / LANES]);
+    }
 
     // Take note of a neuron's mode, after the stepper has had it.
     void update(size_t k, const Cell<M> &cell) {
