@@ -133,7 +133,7 @@ def _advance(
     group, (state, at, awake, heard), (bias, rates) = groups[number], neurons, further
     span, passage, reset = 0.0, (1.0, 0.0, 0.0, 1.0), _last_reset(group, time)
     keep_i, i_to_v, keep_pv, keep_sst = 1.0, 0.0, 1.0, 1.0
-    for unit in range(first, last):
+    for unit in range(np.uint64(first), np.uint64(last)):
         if time - at[unit] != span:
             span, passage = time - at[unit], _passage(group, at[unit], time)
             keep_i, i_to_v = _carried(group.leak, 1 / group.tau_s, passage)
@@ -185,7 +185,7 @@ def _linearise(group: Any, unit: int, state: Any, bias: Any, tape: Any) -> float
 @_inline
 def _fetch_state(neurons: Any, bias: Any, known: Any, sparse: Any, synapse: int) -> None:
     """Ask for what an arrival changes in the forward pass. A large circuit's is not in cache."""
-    unit = sparse.target[synapse]
+    unit = np.uint64(sparse.target[synapse])
     state, at, awake, heard = neurons
     prefetch(state[unit], 0)
     prefetch(state[unit], state.shape[1] - 1)
@@ -214,13 +214,13 @@ def _deliver(
         spike, first, end, slot = next_arrivals(queue, time_of)
         number, time = group_of[sparse.target[first]], time_of[spike] + sparse.delay[first]
         row, rate = _row(slot), _rate(groups, further[1], number, slot)
-        for synapse in range(first - _AHEAD, end):
+        for synapse in range(first, min(first + _AHEAD, end)):
+            _fetch_state(neurons, further[0], known, sparse, synapse)
+        for synapse in range(first, end):
             if synapse + _AHEAD < end:
                 _fetch_state(neurons, further[0], known, sparse, synapse + _AHEAD)
-            if synapse < first:
-                continue
-            unit, entry = np.int64(sparse.target[synapse]), sparse.entry[synapse]
-            _advance(groups, number, unit, unit + 1, time, neurons, further)
+            unit, entry = np.uint64(sparse.target[synapse]), np.uint64(sparse.entry[synapse])
+            _advance(groups, number, np.int64(unit), np.int64(unit) + 1, time, neurons, further)
             if row < state.shape[1]:
                 state[unit, row] += sparse.weight[synapse] * rate
             heard[unit, SPIKES] += 1
@@ -472,12 +472,14 @@ def _undeliver(
         spike, first, end, slot = next_arrivals(queue, time_of)
         number, time = group_of[sparse.target[first]], time_of[spike] + sparse.delay[first]
         row, rate = _row(slot), _rate(groups, rates, number, slot)
-        for synapse in range(first + _AHEAD, end, -1):
+        for synapse in range(first, max(first - _AHEAD, end), -1):
+            _fetch_adjoint(neurons, by_weight, sparse, synapse)
+        for synapse in range(first, end, -1):
             if synapse - _AHEAD > end:
                 _fetch_adjoint(neurons, by_weight, sparse, synapse - _AHEAD)
-            if synapse > first or not live[sparse.target[synapse]]:
-                continue
             unit = np.int64(sparse.target[synapse])
+            if not live[unit]:
+                continue
             _rewind(groups, number, unit, unit + 1, time, neurons, rates)
             moved[spike] = True
             sums = by_time[spike], by_weight[sparse.entry[synapse]]

@@ -66,13 +66,16 @@ inline int32_t post(int32_t unit, double time, int32_t slot, double amount) {
 }
 
 // Ask for the numbers of the synapses that Brian2's next step delivers on. A large circuit's are
-// not in the cache. A spike's synapses lie together, so every eighth will do. GCC drops a call
-// that only prefetches, unless it is inlined.
+// not in the cache. A spike's synapses lie together, so two in eight will do. GCC drops a
+// call that only prefetches, unless it is inlined.
 template <class Pathway, class... Arrays>
 SPIKELEMMA_INLINE void fetch(Pathway &pathway, const Arrays &...arrays) {
     const auto &ring = *pathway.queue[0];
     const std::vector<int32_t> &due = ring.queue[(ring.offset + 1) % ring.queue.size()];
-    for (size_t k = 0; k < due.size(); k += 8) (__builtin_prefetch(&arrays[due[k]]), ...);
+    for (size_t k = 0; k < due.size(); k += 8) {
+        const size_t last = std::min(k + 7, due.size() - 1);
+        (__builtin_prefetch(&arrays[due[k]]), ...), (__builtin_prefetch(&arrays[due[last]]), ...);
+    }
 }
 
 // Post what comes from outside, before any population takes the step's window.
