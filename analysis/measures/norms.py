@@ -17,6 +17,9 @@ WORK, _GENERATED_COST = 2e9, 4
 #: With less work than this, building the graph for forward passes would not pay.
 _WORTH_A_GRAPH = 3e7
 
+#: Forward passes serve about this many inputs or weights in the time of one spike's backward pass.
+_FORWARD_LEAD = 3
+
 #: The spikes that are differentiated in the weights where there are too many: one pass.
 _SAMPLE = 64
 
@@ -138,15 +141,15 @@ def all_norms(
 ) -> Norms:
     """Return the norms of all these spikes, which are in order, as far as `work` allows.
 
-    Backward passes cost as much for each spike as forward ones do for each input and weight, so
-    the fewer are made. Beyond `work`, only a sample has `l1_weights`.
+    Backward passes cost by the spike, and forward ones by the input and the weight, so the cheaper
+    are made. Beyond `work`, only a sample has `l1_weights`.
     """
     events = max(replay.synaptic_events + len(replay.event_times), 1)
     each = events * (_GENERATED_COST if replay.generated else 1)
     affordable = max(work / each, _SAMPLE)
     backward = len(np.unique(replay.leaders(spikes)))
     forward = len(replay.trial.inputs.unit) + replay.n_weights
-    cheaper = forward < 3 * backward and backward * each > _WORTH_A_GRAPH
+    cheaper = forward < _FORWARD_LEAD * backward and backward * each > _WORTH_A_GRAPH
     if cheaper and forward <= affordable and replay.has_graph:
         return forward_norms(replay, spikes, counting=counting)
     if replay.has_graph:  # forward passes would take as long

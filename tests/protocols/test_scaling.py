@@ -145,6 +145,11 @@ def test_a_condition_that_one_seed_leaves_is_named_and_not_judged():
     assert set(tables.summary(runs)["variant"]) == {"intact"}
 
 
+def test_a_state_that_every_condition_shares_is_named_once():
+    runs = made_up(130).assign(state=states.VOLLEY)
+    assert tables.left_out(runs) == "Every condition locks into volleys on 4 of 4 seeds."
+
+
 @pytest.mark.slow
 def test_a_run_has_every_condition_and_cell_type_and_its_figures_are_fit_for_print(tmp_path):
     with faults_of_saved() as faults:

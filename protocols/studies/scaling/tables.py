@@ -31,10 +31,17 @@ def left_out(runs: pd.DataFrame) -> str:
     """Name, in sentences, the conditions that are not fitted."""
     rows, seeds = states(runs), runs["seed"].nunique()
     sentences = []
-    for variant, matched, state, count in rows[rows["state"] != ACTIVE].itertuples(index=False):
-        where = f"{variant}, at the intact rate," if matched else variant
+    conditions = len(rows.drop_duplicates(CONDITION))
+    unfit = rows[rows["state"] != ACTIVE]
+    for (state, count), same in unfit.groupby(["state", "seeds"], sort=False):
+        subjects = [
+            f"The condition {variant}" + (", at the intact rate," if matched else "")
+            for variant, matched in same[CONDITION].itertuples(index=False)
+        ]
+        if len(same) == conditions > 1:
+            subjects = ["Every condition"]
         verb = "is silent" if state == "silent" else state
-        sentences.append(f"The condition {where} {verb} on {count} of {seeds} seeds.")
+        sentences += [f"{subject} {verb} on {count} of {seeds} seeds." for subject in subjects]
     return " ".join(sentences)
 
 
