@@ -56,8 +56,11 @@ SPIKES, NEURONS, SINCE_RESET = range(3)
 SLOPE, THETA, DIVISOR, RELEASE_CURRENT = range(4)
 RESOURCES, USE, RECOVERY_LEFT, FACILITATION_LEFT, PREVIOUS = range(5)
 
-#: A neuron is fetched this many arrivals before its own.
+#: The numbers for an arrival are fetched this many arrivals before it.
 _AHEAD = 6
+
+#: Up to this many derivatives in the weights stay in the processor's cache without that.
+_CACHED = 250_000
 
 #: A spike whose potential is further than this from the threshold did not get there by rising.
 _JUMP = 1e-7
@@ -607,6 +610,9 @@ def _go_back(
                     _add(by_time, spike, share, adjoint, rows * heard_by + into)
                     continue
                 sums = by_weight[synapse] if link.declared else spare[0]
+                if by_weight.size > _CACHED and link.declared and post + _AHEAD < target.size:
+                    for column in range(0, width, 8):
+                        prefetch(by_weight[synapse + _AHEAD * group.size], column)
                 if link.release:
                     spare[:] = 0.0
                 _unhear(neurons, heard_by, into, rate, w * efficacy, by_time[spike], sums)

@@ -169,7 +169,10 @@ def test_a_run_has_every_condition_and_cell_type_and_its_figures_are_fit_for_pri
     ("circuit", "words"),
     [
         (neuron(0.1, tau_m="10 ms", pv={}), "intact is silent"),
-        (neuron(9.0, refractory="2 ms", sst={"beta": 0}), "intact runs away"),
+        (
+            neuron(9.0, refractory="2 ms", sst={"beta": 0}),
+            "Every condition runs away on 2 of 2 seeds",
+        ),
     ],
 )
 def test_a_circuit_that_cannot_be_fitted_is_named_in_every_verdict(tmp_path, circuit, words):
