@@ -62,8 +62,11 @@ def _slope(logs: pd.DataFrame, x: Array) -> Estimate:
             slopes.append(np.polyfit(x[seen], y[seen], 1)[0])
     if not slopes:
         return Estimate(math.nan, math.nan, 0)
-    error = np.std(slopes, ddof=1) / math.sqrt(len(slopes)) if len(slopes) > 1 else math.nan
-    return Estimate(round(float(np.mean(slopes)), 12) + 0.0, round(float(error), 12), len(slopes))
+    mean = round(float(np.mean(slopes)), 12) + 0.0
+    if len(slopes) == 1:
+        return Estimate(mean, math.nan, 1)
+    error = float(np.std(slopes, ddof=1)) / math.sqrt(len(slopes))
+    return Estimate(mean, round(error, 12), len(slopes))
 
 
 def exponent(table: pd.DataFrame, value: str, axis: str = "S") -> Estimate:

@@ -8,9 +8,9 @@ the listed events. Without sparse links it is None, and compiles to nothing.
 
 `further` has each unit's bias in 1/ms, and for each group the rates of its further receptors.
 
-The backward pass serves 64 output spikes. It carries lambda, the derivative of an output time in
-each neuron's state (V, I and the two boosts), and tbar, its derivative in each spike time. Going
-back over each kind of event does this:
+The backward pass serves a block of output spikes. It carries lambda, the derivative of an output
+time in each neuron's state (V, I and the two boosts), and tbar, its derivative in each spike time.
+Going back over each kind of event does this:
 
 - A span without events multiplies lambda by the transpose of the span's exact propagator.
 - A crossing of g = V - theta D = 0, with the slope g', takes tbar grad(g) / g' from lambda. Under

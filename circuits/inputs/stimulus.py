@@ -26,11 +26,11 @@ def checked_column(values: ArrayLike, field: str, whole: bool) -> NDArray[np.flo
         raise InputError(f"{field}: got {str(values)[:60]}. Give a list of numbers.") from None
     if column.ndim != 1:
         raise InputError(f"{field}: has shape {column.shape}. Give a flat list, one per spike.")
-    good = (column >= 0) & (column <= 2.0**53 if whole else column < np.inf)
+    bad = ~np.isfinite(column) | (column < 0)
     if whole:
-        good &= column == np.floor(column)
-    if np.count_nonzero(good) < len(good):
-        first = int(np.argmin(good))
+        bad |= (column != np.floor(column)) | (column > 2**53)
+    if bad.any():
+        first = int(np.argmax(bad))
         raise InputError(
             f"{field}: entry {first + 1} is {column[first]:g}. "
             f"Give a {'whole' if whole else 'finite'} number, 0 or more."

@@ -34,14 +34,14 @@ def left_out(runs: pd.DataFrame) -> str:
     conditions = len(rows.drop_duplicates(CONDITION))
     unfit = rows[rows["state"] != ACTIVE]
     for (state, count), same in unfit.groupby(["state", "seeds"], sort=False):
-        subjects = [
-            f"The condition {variant}" + (", at the intact rate," if matched else "")
-            for variant, matched in same[CONDITION].itertuples(index=False)
-        ]
-        if len(same) == conditions > 1:
-            subjects = ["Every condition"]
         verb = "is silent" if state == "silent" else state
-        sentences += [f"{subject} {verb} on {count} of {seeds} seeds." for subject in subjects]
+        ending = f"{verb} on {count} of {seeds} seeds."
+        if conditions > 1 and len(same) == conditions:
+            sentences.append(f"Every condition {ending}")
+            continue
+        for variant, matched in same[CONDITION].itertuples(index=False):
+            where = f"{variant}, at the intact rate," if matched else variant
+            sentences.append(f"The condition {where} {ending}")
     return " ".join(sentences)
 
 
