@@ -49,7 +49,7 @@ def by_differences(circuit: Circuit, stimulus: Stimulus) -> w.Array:
     tasks = [Task(wiring, stimulus.channel, times) for times in moved]
     last = np.zeros((len(tasks), len(wiring.group_of)))
     for row, outcome in zip(last, engine.run(tasks, w.DURATION, w.DELAY, False), strict=True):
-        np.maximum.at(row, outcome.spike_unit, outcome.spike_ms)
+        np.maximum.at(row, outcome.spikes.unit, outcome.spikes.time_ms)
     return np.abs(last[1:] - last[0])[:, -w.WIDTH :].sum(axis=0) / STEP_MS
 
 

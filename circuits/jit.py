@@ -15,6 +15,12 @@ from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, is_jitted
 from numpy.typing import NDArray
 
+#: In a loop over synapses, a kernel asks for a target's numbers this many synapses ahead.
+AHEAD = 6
+
+#: After this many of a spike's synapses, the processor fetches the rest by itself.
+FETCHED = 64
+
 
 def _constants(scope: dict[str, Any]) -> str:
     """Write out the constants of a module, which may have come from another file."""
@@ -72,7 +78,8 @@ def njit(*functions: Callable[..., Any], **options: Any) -> Any:
 def aligned_zeros(count: int) -> NDArray[np.float64]:
     """Return zeros that start on a cache line, so that vector loads do not straddle two."""
     padded = np.zeros(count + 8)
-    return padded[-padded.ctypes.data % 64 // 8 :][:count]
+    first = -padded.ctypes.data % 64 // 8
+    return padded[first : first + count]
 
 
 @intrinsic

@@ -11,16 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spikelemma.circuits.description.wiring import Wiring
-from spikelemma.circuits.jit import njit, prefetch
+from spikelemma.circuits.jit import FETCHED, njit, prefetch
 
 #: Columns of a flight: its spike, its next synapse, the one past its last, and the link's slot.
 _SENT, _NEXT, _END, _SLOT = range(4)
 
 #: Entries of `counts`: the flights in the heap, and those that have ever been in it.
 _HELD, _ADMITTED = range(2)
-
-#: After this many of a flight's synapses, the processor fetches the rest by itself.
-_FETCHED = 64
 
 _inline = njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
@@ -97,7 +94,7 @@ def _admit(queue: Queue) -> None:
         due[hole], order[hole], hole = due[parent], order[parent], parent
     due[hole], order[hole] = queue.starts[flight], flight
     first, end = queue.flights[flight, _NEXT], queue.flights[flight, _END]
-    for count in range(0, min(abs(end - first), _FETCHED), 8):
+    for count in range(0, min(abs(end - first), FETCHED), 8):
         synapse = first + queue.step * count
         prefetch(sparse.target, synapse)
         prefetch(sparse.weight, synapse)

@@ -34,7 +34,7 @@ import numpy as np
 
 from spikelemma.analysis.measures._arrival_queue import next_arrivals
 from spikelemma.circuits.description.wiring import FIRST_RECEPTOR
-from spikelemma.circuits.jit import njit, prefetch
+from spikelemma.circuits.jit import AHEAD, njit, prefetch
 from spikelemma.circuits.units import TIE_MS
 
 #: Events, in their order at one instant. A crossing is a spike or a WTA loser's reset.
@@ -55,9 +55,6 @@ SPIKES, NEURONS, SINCE_RESET = range(3)
 #: Columns of the per-crossing tape, and of the tape of plastic arrivals.
 SLOPE, THETA, DIVISOR, RELEASE_CURRENT = range(4)
 RESOURCES, USE, RECOVERY_LEFT, FACILITATION_LEFT, PREVIOUS = range(5)
-
-#: The numbers for an arrival are fetched this many arrivals before it.
-_AHEAD = 6
 
 #: Up to this many derivatives in the weights stay in the processor's cache without that.
 _CACHED = 250_000
@@ -217,11 +214,11 @@ def _deliver(
         spike, first, end, slot = next_arrivals(queue, time_of)
         number, time = group_of[sparse.target[first]], time_of[spike] + sparse.delay[first]
         row, rate = _row(slot), _rate(groups, further[1], number, slot)
-        for synapse in range(first, min(first + _AHEAD, end)):
+        for synapse in range(first, min(first + AHEAD, end)):
             _fetch_state(neurons, further[0], known, sparse, synapse)
         for synapse in range(first, end):
-            if synapse + _AHEAD < end:
-                _fetch_state(neurons, further[0], known, sparse, synapse + _AHEAD)
+            if synapse + AHEAD < end:
+                _fetch_state(neurons, further[0], known, sparse, synapse + AHEAD)
             unit, entry = np.uint64(sparse.target[synapse]), np.uint64(sparse.entry[synapse])
             _advance(groups, number, np.int64(unit), np.int64(unit) + 1, time, neurons, further)
             if row < state.shape[1]:
@@ -475,11 +472,11 @@ def _undeliver(
         spike, first, end, slot = next_arrivals(queue, time_of)
         number, time = group_of[sparse.target[first]], time_of[spike] + sparse.delay[first]
         row, rate = _row(slot), _rate(groups, rates, number, slot)
-        for synapse in range(first, max(first - _AHEAD, end), -1):
+        for synapse in range(first, max(first - AHEAD, end), -1):
             _fetch_adjoint(neurons, by_weight, sparse, synapse)
         for synapse in range(first, end, -1):
-            if synapse - _AHEAD > end:
-                _fetch_adjoint(neurons, by_weight, sparse, synapse - _AHEAD)
+            if synapse - AHEAD > end:
+                _fetch_adjoint(neurons, by_weight, sparse, synapse - AHEAD)
             unit = np.int64(sparse.target[synapse])
             if not live[unit]:
                 continue
@@ -610,9 +607,9 @@ def _go_back(
                     _add(by_time, spike, share, adjoint, rows * heard_by + into)
                     continue
                 sums = by_weight[synapse] if link.declared else spare[0]
-                if by_weight.size > _CACHED and link.declared and post + _AHEAD < target.size:
+                if by_weight.size > _CACHED and link.declared and post + AHEAD < target.size:
                     for column in range(0, width, 8):
-                        prefetch(by_weight[synapse + _AHEAD * group.size], column)
+                        prefetch(by_weight[synapse + AHEAD * group.size], column)
                 if link.release:
                     spare[:] = 0.0
                 _unhear(neurons, heard_by, into, rate, w * efficacy, by_time[spike], sums)

@@ -14,6 +14,7 @@ from spikelemma.circuits.description.circuit import (
 from spikelemma.circuits.description.wiring import Wiring
 from spikelemma.circuits.errors import InputError, RunawayError
 from spikelemma.circuits.inputs.stimulus import Stimulus
+from spikelemma.circuits.recording import Events
 
 
 class Task(NamedTuple):
@@ -26,16 +27,14 @@ class Task(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """One trial's spikes and silent resets, in any order, as units of the task's wiring.
+    """One trial's spikes and silent resets, as units of the task's wiring.
 
     `v` and `theta` are steps x neurons, sampled at dt, 2 dt and so on, or None if not recorded.
     `theta` is the potential needed to fire, with every mechanism.
     """
 
-    spike_unit: NDArray[np.int64]
-    spike_ms: NDArray[np.float64]
-    reset_unit: NDArray[np.int64]
-    reset_ms: NDArray[np.float64]
+    spikes: Events
+    resets: Events
     v: NDArray[np.float64] | None
     theta: NDArray[np.float64] | None
 

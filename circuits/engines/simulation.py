@@ -143,14 +143,13 @@ def simulate_many(
         else:
             outcomes = grid.run(circuit, trial_tasks, *settings) if apart else shared
         trials = {trial: next(outcomes) for trial in stimulus.trials.tolist()}
-        spikes = [Events.of_trial(k, one.spike_unit, one.spike_ms) for k, one in trials.items()]
-        resets = [Events.of_trial(k, one.reset_unit, one.reset_ms) for k, one in trials.items()]
+        spikes = Events.join([one.spikes for one in trials.values()])
+        resets = Events.join([one.resets for one in trials.values()])
         traces = None
         if record:
             tables = [_traces(circuit, k, one, step) for k, one in trials.items()]
             traces = pd.concat(tables, ignore_index=True)
-        events = Events.join(spikes), Events.join(resets)
-        recordings.append(Recording(circuit, stimulus, end, engine, step, *events, traces))
+        recordings.append(Recording(circuit, stimulus, end, engine, step, spikes, resets, traces))
     return recordings
 
 

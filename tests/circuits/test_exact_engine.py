@@ -15,7 +15,7 @@ import pytest
 from scipy.optimize import brentq, minimize_scalar
 
 from spikelemma.circuits import Circuit, EngineError, InputError, Stimulus, limits, simulate
-from spikelemma.circuits.engines.exact import crossings, engine
+from spikelemma.circuits.engines.exact import crossings, engine, simulator, sorting
 from spikelemma.circuits.recording import Events
 
 TAU_S = 5.0
@@ -288,6 +288,18 @@ def test_events_are_sorted_by_time_and_then_by_unit():
             )
 
 
+def test_a_log_is_split_into_spikes_and_resets_in_the_same_order():
+    rng = np.random.default_rng(0)
+    for count in [*range(30), 3000]:
+        units = rng.integers(-40, 40, count)
+        times = rng.integers(5, size=count) / 2
+        order = times.argsort(kind="stable")
+        spikes, resets = sorting.logged_events(7, units, times, order)
+        for found, unit in (spikes, units), (resets, ~units):
+            expected = Events.of_trial(7, unit[unit >= 0], times[unit >= 0])
+            np.testing.assert_array_equal(found, expected)
+
+
 def test_the_series_are_exact_to_rounding():
     for x in np.linspace(0, 0.2, 2001).tolist():
         spent = crossings.spent_in.py_func(short := min(x, 1 / 8))
@@ -305,7 +317,7 @@ def test_neither_dt_nor_recording_nor_pausing_changes_a_bit(keys, monkeypatch):
     expected = spikes()
     assert spikes(dt="37 ms").equals(expected)
     assert spikes(dt="0.07 ms", record=True).equals(expected)
-    monkeypatch.setattr(engine, "_FUEL", 1)
+    monkeypatch.setattr(simulator, "_FUEL", 1)
     assert spikes().equals(expected)
 
 
@@ -317,9 +329,9 @@ def test_threads_give_the_same_bits(keys, monkeypatch):
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)
     expected = spikes()
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
-    threads, log = set(), engine._log
+    threads, make = set(), simulator.Simulator
     monkeypatch.setattr(
-        engine, "_log", lambda *args: threads.add(threading.current_thread()) or log(*args)
+        engine, "Simulator", lambda *args: threads.add(threading.current_thread()) or make(*args)
     )
     assert spikes().equals(expected)
     assert threading.main_thread() not in threads

@@ -22,6 +22,7 @@ from spikelemma.circuits.errors import EngineError
 from spikelemma.circuits.models.neuron import Dynamics
 from spikelemma.circuits.models.receptors import UNIT
 from spikelemma.circuits.models.values import MS
+from spikelemma.circuits.recording import Events
 from spikelemma.circuits.units import TIE_MS
 
 #: Currents, noise and background are sent to the binary about this many numbers at a time.
@@ -181,9 +182,9 @@ def run(
         v = theta = None
         if record:
             v, theta = _traces(wiring, models, next(arrays).reshape(steps, -1)[1:])
-        yield Outcome(*_events(spikes, dt), *_events(resets, dt), v, theta)
+        yield Outcome(_events(task.trial, spikes, dt), _events(task.trial, resets, dt), v, theta)
 
 
-def _events(parts: list[NDArray[Any]], dt: float) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def _events(trial: int, parts: list[NDArray[Any]], dt: float) -> Events:
     unit, seconds = np.hstack(parts)
-    return unit.astype(np.int64), np.round(seconds / (dt * MS)) * dt
+    return Events.of_trial(trial, unit.astype(np.int64), np.round(seconds / (dt * MS)) * dt)

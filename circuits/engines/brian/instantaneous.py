@@ -20,6 +20,7 @@ from spikelemma.circuits.errors import InputError
 from spikelemma.circuits.inputs.stimulus import Stimulus, rows_of
 from spikelemma.circuits.models.built_in import INSTANTANEOUS_RATE
 from spikelemma.circuits.models.values import MS
+from spikelemma.circuits.recording import Events
 
 Array = NDArray[np.float64]
 
@@ -166,14 +167,16 @@ def run(
 ) -> Iterator[Outcome]:
     """Simulate every trial. A spike is timed at the end of the step in which it is found."""
     theta = _units(circuit, dt)["theta"]
-    for _, unit, seconds, traces in _trials(circuit, stimulus, [duration], dt, True, record):
+    results = _trials(circuit, stimulus, [duration], dt, True, record)
+    for trial, (_, unit, seconds, traces) in zip(stimulus.trials, results, strict=True):
         fired = unit >= circuit.inputs
-        spikes = unit[fired].astype(np.int64), (np.round(seconds[fired] / (dt * MS)) + 1) * dt
+        time_ms = (np.round(seconds[fired] / (dt * MS)) + 1) * dt
+        spikes = Events.of_trial(trial, unit[fired].astype(np.int64), time_ms)
         v = thresholds = None
         if record:
             v = traces.reshape(-1, len(theta))[:, circuit.inputs :]
             thresholds = np.broadcast_to(theta[circuit.inputs :], v.shape)
-        yield Outcome(*spikes, np.zeros(0, np.int64), np.zeros(0), v, thresholds)
+        yield Outcome(spikes, spikes.select(slice(0)), v, thresholds)
 
 
 def count_spikes(circuit: Circuit, stimulus: Stimulus, times: Sequence[float], dt: float) -> Array:

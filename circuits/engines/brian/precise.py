@@ -21,6 +21,7 @@ from spikelemma.circuits.errors import EngineError, InputError, SpikelemmaError
 from spikelemma.circuits.models.built_in import PLASTIC_CONSTANTS
 from spikelemma.circuits.models.neuron import Dynamics
 from spikelemma.circuits.models.quantities import unit_name
+from spikelemma.circuits.recording import Events
 from spikelemma.circuits.units import TIE_MS
 
 #: A launch ends with the trial that takes it past this size.
@@ -131,16 +132,18 @@ def run(tasks: Sequence[Task], duration: float, dt: float, record: bool) -> Iter
             raise _failure(stop, tasks[done + stop.arrays // _ARRAYS].wiring, dt) from None
         for first in range(0, len(arrays), _ARRAYS):
             spikes, resets, *traces = arrays[first : first + _ARRAYS]
-            groups = tasks[done].wiring.groups
+            groups, trial = tasks[done].wiring.groups, tasks[done].trial
             v, theta = (x.reshape(-1, groups["size"][1:].sum()) if record else None for x in traces)
-            yield Outcome(*_events(spikes, duration), *_events(resets, duration), v, theta)
+            yield Outcome(
+                _events(trial, spikes, duration), _events(trial, resets, duration), v, theta
+            )
             done += 1
 
 
-def _events(pairs: NDArray[Any], duration: float) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def _events(trial: int, pairs: NDArray[Any], duration: float) -> Events:
     unit, time_ms = pairs.reshape(-1, 2).T
     within = time_ms <= duration + TIE_MS
-    return unit[within].astype(np.int64), time_ms[within]
+    return Events.of_trial(trial, unit[within].astype(np.int64), time_ms[within])
 
 
 def _failure(stop: process.Stopped, wiring: Wiring, dt: float) -> SpikelemmaError:

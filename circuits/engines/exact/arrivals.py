@@ -22,15 +22,12 @@ from spikelemma.circuits.engines.exact.tables import (
     inline,
     inner,
 )
-from spikelemma.circuits.jit import prefetch
+from spikelemma.circuits.jit import FETCHED, prefetch
 
 #: The columns of a heap: a spike's next arrival, its own time, the synapses left to reach, the
 #: factor on their weights and the row that they add to.
 _DUE, _SENT, _NEXT, _END, _SCALE, _SLOT = range(6)
 HEAP_COLUMNS = 6
-
-#: After this many of a spike's synapses, the processor fetches the rest by itself.
-_FETCHED = 64
 
 
 @inline
@@ -138,7 +135,7 @@ def fetch_synapses(feed: Row, units: Integers, sparse: Sparse) -> None:
     sender = feed.offset + units[feed.head] - feed.start
     start, end = first[sender], first[sender + 1]
     prefetch(delay, end - 1)
-    for synapse in range(start, min(end, start + _FETCHED), 8):
+    for synapse in range(start, min(end, start + FETCHED), 8):
         prefetch(target, synapse)
         prefetch(weight, synapse)
 

@@ -22,6 +22,7 @@ from spikelemma.circuits.engines.exact.tables import (
     EVENT_COST,
     FIRED,
     FULL,
+    LISTED,
     NEVER,
     PAUSE,
     PV,
@@ -33,6 +34,7 @@ from spikelemma.circuits.engines.exact.tables import (
     Floats,
     Integers,
     Outside,
+    Passage,
     Q,
     Row,
     Sparse,
@@ -44,10 +46,19 @@ from spikelemma.circuits.engines.exact.tables import (
 from spikelemma.circuits.units import TIE_MS
 
 
-@inner
-def drift(layer: Row, cells: Floats, outside: Outside, span: float) -> None:
+@inline
+def passage_of(layer: Row, span: float) -> Passage:
+    keep_pv = keep_sst = 0.0
+    if layer.boosted:
+        keep_pv = decay(layer.pv_rate * span)
+        keep_sst = decay(layer.sst_rate * span)
+    return span, propagator(span, layer.rate, layer.leak), keep_pv, keep_sst
+
+
+@inline
+def drift(layer: Row, cells: Floats, outside: Outside, passage: Passage) -> None:
     """Move a layer on by a span in which nothing happens."""
-    a, b, k = propagator(span, layer.rate, layer.leak)
+    span, (a, b, k), keep_pv, keep_sst = passage
     now, start, end = layer.now, np.uint64(layer.start), np.uint64(layer.start + layer.size)
     if outside is not None and layer.general:
         for neuron in range(layer.start, layer.start + layer.size):
@@ -61,15 +72,16 @@ def drift(layer: Row, cells: Floats, outside: Outside, span: float) -> None:
             cells[V, unit] = a * v + b * q if cells[RELEASE, unit] <= now else 0.0
             cells[Q, unit] = k * q
     if layer.boosted:
-        keep_pv, keep_sst = decay(layer.pv_rate * span), decay(layer.sst_rate * span)
         for unit in range(start, end):
             cells[PV, unit] *= keep_pv
             cells[SST, unit] *= keep_sst
 
 
-@inner
+@inline
 def next_release(layer: Row, cells: Floats, until: float) -> float:
     """Return the next end of a refractory period, or `until` if that is sooner."""
+    if layer.refractory == 0:
+        return until
     now = layer.now
     for unit in range(np.uint64(layer.start), np.uint64(layer.start + layer.size)):
         release = cells[RELEASE, unit] if cells[RELEASE, unit] > now else NEVER
@@ -119,37 +131,73 @@ def _first_general_crossing(layer: Row, cells: Floats, span: float) -> float:
     return first
 
 
-@inner
-def _first_crossing(layer: Row, cells: Floats, span: float) -> float:
-    """Return how soon a neuron crosses, if within `span`, and note it for all that cross then."""
-    rate, leak, now = layer.rate, layer.leak, layer.now
-    start, end = layer.start, layer.start + layer.size
-    a, _, k = propagator(span, rate, leak)
+@inline
+def _mean_products(layer: Row, cells: Floats) -> tuple[float, float, float]:
+    """Return the layer's means of v v, v q and q q. A refractory neuron's q moves nothing."""
     vv = vq = qq = 0.0
-    least_divisor = 1.0
-    if layer.epsilon > 0:
-        for unit in range(start, end):
-            v, q = cells[V, unit], cells[Q, unit] if cells[RELEASE, unit] <= now else 0.0
-            vv, vq, qq = vv + v * v, vq + v * q, qq + q * q
-        vv, vq, qq = vv / layer.size, vq / layer.size, qq / layer.size
-        least_rms = positive(a * math.sqrt(vv) - (1 - k) * math.sqrt(qq))
-        least_divisor = math.sqrt(layer.epsilon + least_rms * least_rms)
-    keep_pv = keep_sst = 0.0
-    if layer.boosted:
-        keep_pv, keep_sst = decay(layer.pv_rate * span), decay(layer.sst_rate * span)
-    first, c = NEVER, 1 - leak / rate * (1 - k)
-    for unit in range(start, end):
+    for unit in range(np.uint64(layer.start), np.uint64(layer.start + layer.size)):
+        v = cells[V, unit]
+        q = cells[Q, unit] if cells[RELEASE, unit] <= layer.now else 0.0
+        vv, vq, qq = vv + v * v, vq + v * q, qq + q * q
+    return vv / layer.size, vq / layer.size, qq / layer.size
+
+
+@inline
+def _list_near(layer: Row, cells: Floats, passage: Passage, least_divisor: float) -> np.uint64:
+    """List the neurons that may cross in a passage, and return the column past the last of them."""
+    _, (a, _, k), keep_pv, keep_sst = passage
+    c = 1 - layer.leak / layer.rate * (1 - k)
+    end = np.uint64(layer.start)
+    for unit in range(np.uint64(layer.start), np.uint64(layer.start + layer.size)):
         cells[CROSSING, unit] = NEVER
         v, q = cells[V, unit], cells[Q, unit]
         least_theta = layer.threshold + keep_pv * cells[PV, unit] + keep_sst * cells[SST, unit]
         least = least_theta * least_divisor
-        if (v < least) & (ceiling(v, q, a, c, k) < least) or _cannot_fire(layer, cells, unit):
+        far = (v < least) & (ceiling(v, q, a, c, k) < least)
+        cells[LISTED, end] = np.int64(unit)
+        end += np.uint64(not (far | (cells[RELEASE, unit] > layer.now)))
+    return end
+
+
+@inline
+def _likeliest_first(
+    cells: Floats, start: np.uint64, end: np.uint64, threshold: float, divisor: float
+) -> None:
+    """Head the list with the neuron that seems to cross first, which cuts the others' search."""
+    best, soonest = start, NEVER
+    for place in range(start, end):
+        unit = np.uint64(np.int64(cells[LISTED, place]))
+        theta = threshold + cells[PV, unit] + cells[SST, unit]
+        wait = (theta * divisor - cells[V, unit]) / positive(cells[Q, unit])
+        best = place if wait < soonest else best
+        soonest = wait if wait < soonest else soonest
+    cells[LISTED, start], cells[LISTED, best] = cells[LISTED, best], cells[LISTED, start]
+
+
+@inline
+def _first_crossing(layer: Row, cells: Floats, passage: Passage) -> float:
+    """Return how soon a neuron crosses, if in this passage, and note it for all that do then."""
+    span, (a, _, k), _, _ = passage
+    rate, leak = layer.rate, layer.leak
+    vv = vq = qq = 0.0
+    least_divisor = 1.0
+    if layer.epsilon > 0:
+        vv, vq, qq = _mean_products(layer, cells)
+        least_rms = positive(a * math.sqrt(vv) - (1 - k) * math.sqrt(qq))
+        least_divisor = math.sqrt(layer.epsilon + least_rms * least_rms)
+    start, end = np.uint64(layer.start), _list_near(layer, cells, passage, least_divisor)
+    if end > start + np.uint64(1):
+        _likeliest_first(cells, start, end, layer.threshold, least_divisor)
+    first = NEVER
+    for place in range(start, end):
+        unit = np.uint64(np.int64(cells[LISTED, place]))
+        if _cannot_fire(layer, cells, unit):
             continue
         # Neither solver's steps depend on `span`, so equal neurons tie exactly as it shrinks.
         if layer.boosted or layer.epsilon > 0:
             time = moving_crossing(layer, cells, unit, span, vv, vq, qq)
         else:
-            time = fixed_crossing(v, q, span, rate, leak, layer.threshold)
+            time = fixed_crossing(cells[V, unit], cells[Q, unit], span, rate, leak, layer.threshold)
         if time <= span:
             cells[CROSSING, unit] = first = span = time
     return first
@@ -207,10 +255,11 @@ def run_coupled(
         reset_if_due(layer, cells)
         until = layer.next_reset if layer.next_reset < until else until
         span = positive(until - layer.base - layer.elapsed)
+        passage = passage_of(layer, span)
         if outside is not None and layer.general:
             first = _first_general_crossing(layer, cells, span)
         else:
-            first = _first_crossing(layer, cells, span)
+            first = _first_crossing(layer, cells, passage)
         crossing = layer.base + (layer.elapsed + first)
         if crossing + TIE_MS >= layer.next_reset:
             first = crossing = NEVER
@@ -220,7 +269,9 @@ def run_coupled(
         if due > horizon or due == NEVER:
             layer.due = due
             break
-        drift(layer, cells, outside, first if first < span else span)
+        if first < span:
+            passage = passage_of(layer, first)
+        drift(layer, cells, outside, passage)
         layer.now = layer.due = due
         if first > span:
             layer.base, layer.elapsed = until, 0.0
@@ -228,7 +279,7 @@ def run_coupled(
         layer.elapsed += first
         _open_bin(layer)
         silent = layer.silent_from <= due + TIE_MS < layer.silent_until
-        for unit in range(layer.start, layer.start + layer.size):
+        for unit in range(np.uint64(layer.start), np.uint64(layer.start + layer.size)):
             if cells[CROSSING, unit] != first:
                 continue
             loses = silent or _loses(layer, cells, unit)
@@ -237,7 +288,8 @@ def run_coupled(
                 continue
             if trial.logged == len(units):
                 return FULL
-            units[trial.logged], times[trial.logged] = ~unit if loses else unit, due
+            units[trial.logged] = ~np.int64(unit) if loses else np.int64(unit)
+            times[trial.logged] = due
             trial.logged += 1
             reset_unit(layer, cells, unit, due, not loses)
             if not loses:

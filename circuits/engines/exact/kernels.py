@@ -4,6 +4,7 @@ from spikelemma.circuits.engines.exact.arrivals import announce, inject, receive
 from spikelemma.circuits.engines.exact.coupled import (
     drift,
     next_release,
+    passage_of,
     reset_if_due,
     reset_unit,
     run_coupled,
@@ -115,7 +116,7 @@ def replay(
         sampling = until > sample + TIE_MS
         if sampling:
             until = sample if sample > layer.now else layer.now
-        drift(layer, cells, outside, until - layer.now)
+        drift(layer, cells, outside, passage_of(layer, until - layer.now))
         layer.now = until
         if sampling:
             for unit in range(layer.start, layer.start + layer.size):

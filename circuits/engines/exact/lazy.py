@@ -48,7 +48,7 @@ from spikelemma.circuits.engines.exact.tables import (
     inline,
     inner,
 )
-from spikelemma.circuits.jit import prefetch
+from spikelemma.circuits.jit import AHEAD, prefetch
 from spikelemma.circuits.units import TIE_MS
 
 #: The columns of a neuron's row, after its charge, boosts and potential, which are as in `cells`.
@@ -64,8 +64,8 @@ _LEAK, _THETA, _RESET, _PAUSE, _BIAS, _RECEPTORS = range(FURTHER, FURTHER + 6)
 #: since the order of tied spikes in the log depends on it.
 _TURN = 250_000
 
-#: A neuron is fetched this many arrivals before its own, or this many places before its visit.
-_AHEAD, _AHEAD_OF_VISITS = 6, 64
+#: A neuron is fetched this many places before its visit.
+_AHEAD_OF_VISITS = 64
 
 
 @inline
@@ -270,12 +270,12 @@ def _deliver(
             else:
                 waiting = feeds[layer.end_feed - 1]
                 first, end, scale = take_sparse(feed, waiting, scale, units, times, sparse)
-                for k in range(np.uint64(first), np.uint64(min(first + _AHEAD, end))):
+                for k in range(np.uint64(first), np.uint64(min(first + AHEAD, end))):
                     _fetch(neurons, cells, np.uint64(target[k]))
                 fetch_synapses(feed, units, sparse)
                 for k in range(np.uint64(first), np.uint64(end)):
-                    if k + np.uint64(_AHEAD) < np.uint64(end):
-                        _fetch(neurons, cells, np.uint64(target[k + np.uint64(_AHEAD)]))
+                    if k + np.uint64(AHEAD) < np.uint64(end):
+                        _fetch(neurons, cells, np.uint64(target[k + np.uint64(AHEAD)]))
                     _hear(state, now, np.uint64(target[k]), feed.slot, scale * weight[k])
                 work += end - first
         work += 1

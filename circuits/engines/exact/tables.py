@@ -35,6 +35,9 @@ Neuron: TypeAlias = tuple[float, float, float, float, float, float]
 #: (a, b, k): after some time, v is a v + b q and q is k q.
 Propagator: TypeAlias = tuple[float, float, float]
 
+#: A span, its propagator, and the shares of the two boosts that outlast it.
+Passage: TypeAlias = tuple[float, Propagator, float, float]
+
 #: The times at which a span starts and ends, and a neuron's q at its end.
 Span: TypeAlias = tuple[float, float, float]
 
@@ -78,6 +81,9 @@ TRIAL = _fields("inputs logged stage fuel", "end")
 #: CROSSING is how soon it crosses.
 Q, PV, SST = wiring.CURRENT, wiring.PV_BOOST, wiring.SST_BOOST
 V, RELEASE, FIRED, WON, CROSSING, V_SPARE, Q_SPARE = range(3, 10)
+
+#: A coupled layer needs no spare rows, and lists the neurons that may cross in one of them.
+LISTED = V_SPARE
 
 #: Scratch rows, for sorting up to SORT_MAX spikes, and for the neurons that may fire in a span.
 SORT_TIME, SORT_UNIT, _, SORT_KEY = NEAR_TIME, NEAR_V, NEAR_Q, NEAR_STEP = range(10, 14)
