@@ -1,4 +1,4 @@
-"""Compiled passes over one trial's events. `replay.py` orders the events and owns the arrays.
+"""Compiled passes over one trial's events. `replay.py` owns the arrays.
 
 The forward pass rebuilds each neuron's state from the recorded spikes. The backward pass is its
 adjoint. Each takes time linear in the number of synaptic events.
@@ -33,12 +33,10 @@ from typing import Any
 import numpy as np
 
 from spikelemma.analysis.measures._arrival_queue import next_arrivals
+from spikelemma.analysis.measures._event_order import ARRIVAL, CROSSING, INSTANT_ARRIVAL, RELEASE
 from spikelemma.circuits.description.wiring import FIRST_RECEPTOR
 from spikelemma.circuits.jit import AHEAD, njit, prefetch
 from spikelemma.circuits.units import TIE_MS
-
-#: Events, in their order at one instant. A crossing is a spike or a WTA loser's reset.
-ARRIVAL, CROSSING, INSTANT_ARRIVAL, RELEASE = range(4)
 
 #: What set a crossing's time, unless it is the index of the crossing that set it off.
 OWN, BIN_START = -1, -2

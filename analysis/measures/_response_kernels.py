@@ -6,6 +6,7 @@ use, which keeps the rows in the processor's cache.
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numba
@@ -24,6 +25,9 @@ _LANES, _VECTOR = 48, 4
 #: A node is at most this many times its step, or a step its node, so that neither overflows alone.
 _FACTOR = 1e20
 
+#: The kinds of seeds in a trial.
+TIMES, WEIGHTS = range(2)
+
 _compile = njit(cache=True, nogil=True, error_model="numpy")
 _inline = njit(forceinline=True, error_model="numpy", _nrt=False)
 
@@ -34,25 +38,25 @@ _KICK = np.dtype([("step", np.int32), ("seed", np.int32), ("weight", np.float64)
 class _Schedule(NamedTuple):
     """Step k fills `row[k]` from the edges `first[k]` up to `first[k + 1]`.
 
-    An edge has the row that it reads as its `source`. `place` is where a step's result is wanted,
-    or -1. A step is `infinite` if one of its weights is no finite number.
+    An edge has the row that it reads as its `source`. A step is `infinite` if one of its weights
+    is no finite number.
     """
 
     first: Any
     source: Any
     weight: Any
     row: Any
-    place: Any
     infinite: Any
 
 
 @_compile
-def _steps(edges: Any, spans: Any, low: int, high: int, n_nodes: int) -> tuple[Any, ...]:
+def _steps(edges: Any, spans: Any, seed_of: Any) -> tuple[Any, ...]:
     """Write each node that a seed reaches as a multiple of a step.
 
     A node with one edge needs no step of its own. The edges from seeds are set apart as kicks,
-    since each of them matters in one pass only.
+    since each of them matters in one pass only. A node that is no seed has a `seed_of` of -1.
     """
+    n_nodes = len(seed_of)
     step_of = np.full(n_nodes, -1, np.int32)
     factor = np.ones(n_nodes)
     first = np.zeros(n_nodes + 1, np.int64)
@@ -65,9 +69,9 @@ def _steps(edges: Any, spans: Any, low: int, high: int, n_nodes: int) -> tuple[A
         for k in range(spans[span, 0], end):
             edge = edges[k]
             scaled = edge.weight * factor[edge.source]
-            if low <= edge.source < high:
+            if seed_of[edge.source] >= 0:
                 kick = kicks[n_kicks]
-                kick.step, kick.seed = steps, edge.source - low
+                kick.step, kick.seed = steps, seed_of[edge.source]
                 kick.weight = scaled if abs(scaled) < math.inf else math.inf
                 n_kicks += 1
             elif step_of[edge.source] >= 0 and not abs(scaled) < LEAST:
@@ -190,13 +194,13 @@ def _absolute_sum(values: Any, row: int) -> float:
 
 
 @njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-def _respond(plan: _Schedule, kicks: Any, values: Any, sums: Any, matrix: Any) -> None:
+def _respond(plan: _Schedule, place: Any, kicks: Any, values: Any, sums: Any, matrix: Any) -> None:
     """Make one pass, in rows of `values` that are all 0.
 
     Add each wanted step's absolute values to `sums`, or put the values in `matrix`. The other of
-    the two is None.
+    the two is None. `place` is where a step's result is wanted, or -1.
     """
-    first, source, weight, row, place, infinite = plan
+    first, source, weight, row, infinite = plan
     kick = 0
     for step in range(kicks[0].step, len(row)):
         if infinite[step]:
@@ -215,30 +219,63 @@ def _respond(plan: _Schedule, kicks: Any, values: Any, sums: Any, matrix: Any) -
                 matrix[place[step], column] = values[row[step], column]
 
 
-def responses(graph: Linearisation, seeds: range, nodes: Any, *, summed: bool) -> Array:
-    """Return d(node)/d(seed), with a row for each node, or each row's sum of absolute values."""
-    step_of, factor, first, source, weight, kicks = _steps(
-        graph.edges, graph.spans, seeds.start, seeds.stop, graph.nodes
-    )
-    kicks, starts = _by_pass(kicks, math.ceil(len(seeds) / _LANES))
-    row = _share_rows(first, source)
-    wanted, own = np.unique(step_of[nodes], return_inverse=True)
-    place = np.full(len(row), -1, np.int32)
-    place[wanted[wanted >= 0]] = np.flatnonzero(wanted >= 0)
-    infinite = np.zeros(len(row), np.bool_)
-    infinite[first.searchsorted(np.flatnonzero(~np.isfinite(weight)), side="right") - 1] = True
-    plan = _Schedule(first, source, weight, row, place, infinite)
+class Responses:
+    """The passes that tell how the nodes of some `spikes` follow each kind of `seeds`.
 
-    values = aligned_zeros((row.max(initial=0) + 1) * _LANES).reshape(-1, _LANES)
-    found = np.zeros(len(wanted) if summed else (len(wanted), len(seeds)))
-    for number in np.flatnonzero(np.diff(starts)):
-        values[:] = 0.0
-        own_kicks = kicks[starts[number] : starts[number + 1]]
-        if summed:
-            _respond(plan, own_kicks, values, found, None)
-        else:
-            _respond(plan, own_kicks, values, None, found[:, number * _LANES :][:, :_LANES])
-    found = found[own]
-    with np.errstate(over="ignore"):
-        found *= np.abs(factor[nodes]) if summed else factor[nodes, None]
-    return found
+    Methods take a kind by its place in `seeds`, and spikes by their places in `spikes`.
+    """
+
+    def __init__(self, graph: Linearisation, seeds: Sequence[range], spikes: range) -> None:
+        self._sizes = [len(kind) for kind in seeds]
+        self._passes = []
+        seed_of = np.full(graph.nodes, -1, np.int32)
+        n_passes = 0
+        for kind in seeds:
+            seed_of[kind.start : kind.stop] = n_passes * _LANES + np.arange(len(kind))
+            self._passes.append(range(n_passes, n_passes + math.ceil(len(kind) / _LANES)))
+            n_passes = self._passes[-1].stop
+        step_of, factor, first, source, weight, kicks = _steps(graph.edges, graph.spans, seed_of)
+        self._step_of = step_of[spikes.start : spikes.stop]
+        self._factor = factor[spikes.start : spikes.stop]
+        self._kicks, self._starts = _by_pass(kicks, n_passes)
+        row = _share_rows(first, source)
+        infinite = np.zeros(len(row), np.bool_)
+        infinite[first.searchsorted(np.flatnonzero(~np.isfinite(weight)), side="right") - 1] = True
+        self._plan = _Schedule(first, source, weight, row, infinite)
+
+    def sums(self, kind: int, spikes: Any) -> Array:
+        """Return each spike's sum of |d(time)/d(seed)|."""
+        place, own = self._places(spikes)
+        found = np.zeros(own.max(initial=0) + 1)
+        for _, kicks, values in self._each_pass(kind):
+            _respond(self._plan, place, kicks, values, found, None)
+        with np.errstate(over="ignore"):
+            return np.asarray(found[own] * np.abs(self._factor[spikes]))
+
+    def matrix(self, kind: int, spikes: Any) -> Array:
+        """Return d(time)/d(seed), with a row for each spike."""
+        place, own = self._places(spikes)
+        found = np.zeros((own.max(initial=0) + 1, self._sizes[kind]))
+        for columns, kicks, values in self._each_pass(kind):
+            _respond(self._plan, place, kicks, values, None, found[:, columns])
+        found = found[own]
+        with np.errstate(over="ignore"):
+            found *= self._factor[spikes, None]
+        return found
+
+    def _places(self, spikes: Any) -> tuple[Any, Any]:
+        """Number the steps of some spikes. Return each step's number or -1, and each spike's."""
+        wanted, own = np.unique(self._step_of[spikes], return_inverse=True)
+        place = np.full(len(self._plan.row), -1, np.int32)
+        place[wanted[wanted >= 0]] = np.flatnonzero(wanted >= 0)
+        return place, own
+
+    def _each_pass(self, kind: int) -> Iterator[tuple[slice, Any, Array]]:
+        """Yield the seeds, the kicks and empty rows of each pass that has any kick."""
+        rows = self._plan.row.max(initial=0) + 1
+        values = aligned_zeros(rows * _LANES).reshape(rows, _LANES)
+        for count, number in enumerate(self._passes[kind]):
+            kicks = self._kicks[self._starts[number] : self._starts[number + 1]]
+            if len(kicks):
+                values[:] = 0.0
+                yield slice(count * _LANES, (count + 1) * _LANES), kicks, values

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from spikelemma.analysis.measures._event_order import ranks
 from spikelemma.analysis.measures.norms import norms
-from spikelemma.analysis.measures.replay import Array, Indices, Replay, ranks
+from spikelemma.analysis.measures.replay import Array, Indices, Replay
 from spikelemma.analysis.measures.selection import by_trial, labelled, rows_named
 from spikelemma.circuits.description.circuit import wiring_of
 from spikelemma.circuits.description.wiring import Listed, Wiring

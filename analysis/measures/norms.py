@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from spikelemma.analysis.measures._response_kernels import TIMES, WEIGHTS, Responses
 from spikelemma.analysis.measures.replay import Array, Indices, Replay
 from spikelemma.analysis.measures.rounding import lost_to_rounding
 
@@ -95,28 +96,33 @@ def norms(replay: Replay, spikes: Indices, *, counting: bool = False) -> Norms:
     return Norms(spikes, l1_times, l1_weights / tau_s, effective)
 
 
-def time_norms(replay: Replay, spikes: Indices, *, counting: bool = False) -> Norms:
-    """Do `norms` in the input times alone, by forward passes that serve all spikes at once."""
+def _in_times(replay: Replay, responses: Responses, spikes: Indices, counting: bool) -> Norms:
     l1_times, l1_weights, effective = np.full((3, len(spikes)), np.nan)
     if not counting:
-        return Norms(spikes, _overflowed(replay.summed_responses(spikes)), l1_weights, effective)
+        return Norms(spikes, _overflowed(responses.sums(TIMES, spikes)), l1_weights, effective)
     step = max(_HELD // max(len(replay.trial.inputs.unit), 1), 1)
     for start in range(0, len(spikes), step):
         part = slice(start, start + step)
-        responses = replay.responses(spikes[part])
+        slopes = responses.matrix(TIMES, spikes[part])
         for first in range(0, len(spikes[part]), _SORTED):
             rows = slice(first, first + _SORTED)
-            sizes = np.abs(responses[rows])
+            sizes = np.abs(slopes[rows])
             l1_times[part][rows] = _sums(sizes, 1)
             effective[part][rows] = _effective_inputs(sizes)
     return Norms(spikes, l1_times, l1_weights, effective)
 
 
+def time_norms(replay: Replay, spikes: Indices, *, counting: bool = False) -> Norms:
+    """Do `norms` in the input times alone, by forward passes that serve all spikes at once."""
+    return _in_times(replay, replay.responses(), spikes, counting)
+
+
 def forward_norms(replay: Replay, spikes: Indices, *, counting: bool = False) -> Norms:
     """Do `norms` by a forward pass for each block of inputs and of weights."""
-    l1_weights = _overflowed(replay.summed_responses(spikes, to_weights=True))
+    responses = replay.responses(to_weights=True)
+    l1_weights = _overflowed(responses.sums(WEIGHTS, spikes))
     tau_s = replay.wiring.groups["tau_s"][replay.group[spikes]]
-    return time_norms(replay, spikes, counting=counting)._replace(l1_weights=l1_weights / tau_s)
+    return _in_times(replay, responses, spikes, counting)._replace(l1_weights=l1_weights / tau_s)
 
 
 def sample_of(replay: Replay, spikes: Indices, limit: int) -> Indices:

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from spikelemma.analysis.measures import _path_kernels
-from spikelemma.analysis.measures.replay import Array, Indices, ranks
+from spikelemma.analysis.measures._event_order import ranks
+from spikelemma.analysis.measures.replay import Array, Indices
 from spikelemma.circuits.description.circuit import wiring_of
 from spikelemma.circuits.description.wiring import Wiring
 from spikelemma.circuits.errors import InputError

@@ -40,28 +40,49 @@ def shift_inputs(replay: Replay, direction: Array, step_ms: float) -> Perturbati
     return Perturbation(replay.recording.circuit, moved, step_ms)
 
 
-def steepest(replay: Replay, found: Norms, in_weights: bool) -> Perturbation | None:
-    """Perturb input times or weights in the direction that moves an output spike the most.
+class Steepest(NamedTuple):
+    """The perturbations of input times and of weights that move an output spike the most.
 
-    There is no such direction if a spike's norm was not measured.
+    One is None if a spike's norm was not measured, or is too large for a step.
     """
+
+    in_times: Perturbation | None
+    in_weights: Perturbation | None
+
+
+def _shift_weights(replay: Replay, direction: Array, step: float, tau_s: float) -> Perturbation:
     circuit = replay.recording.circuit
-    scale = synaptic_time(circuit.populations[-1]) if in_weights else 1.0
-    slopes = (found.l1_weights if in_weights else found.l1_times) * scale
-    if not len(slopes) or not slopes.max() <= _MOVE_MS / _SMALLEST_STEP:
-        return None
-    step = _MOVE_MS / max(slopes.max(), _MOVE_MS / _LARGEST_STEP)
-    gradient = next(replay.gradients(found.spikes[[slopes.argmax()]]))[int(in_weights)][:, 0]
-    if not in_weights:
-        return shift_inputs(replay, np.sign(gradient), step)
     old = [projection.weights for projection in circuit.projections]
-    signs = np.split(np.sign(gradient), np.cumsum([weights.size for weights in old])[:-1])
+    signs = np.split(direction, np.cumsum([weights.size for weights in old])[:-1])
     new = [
         with_entries(w, entries(w) + step * sign.reshape(entries(w).shape))
         for w, sign in zip(old, signs, strict=True)
     ]
     same = _input_at(replay, replay.trial.inputs.time_ms)
-    return Perturbation(circuit.with_weights(new), same, step * scale)
+    return Perturbation(circuit.with_weights(new), same, step * tau_s)
+
+
+def _step_for(slopes: Array) -> float | None:
+    if not len(slopes) or not slopes.max() <= _MOVE_MS / _SMALLEST_STEP:
+        return None
+    return float(_MOVE_MS / max(slopes.max(), _MOVE_MS / _LARGEST_STEP))
+
+
+def steepest(replay: Replay, found: Norms) -> Steepest:
+    """Perturb a trial along the gradients of the spikes with the largest of these norms."""
+    tau_s = synaptic_time(replay.recording.circuit.populations[-1])
+    time_step = _step_for(found.l1_times)
+    weight_step = _step_for(found.l1_weights * tau_s)
+    if not time_step and not weight_step:
+        return Steepest(None, None)
+    spikes = found.spikes[[found.l1_times.argmax(), (found.l1_weights * tau_s).argmax()]]
+    by_time, by_weight = map(np.hstack, zip(*replay.gradients(spikes), strict=True))
+    in_times = in_weights = None
+    if time_step:
+        in_times = shift_inputs(replay, np.sign(by_time[:, 0]), time_step)
+    if weight_step:
+        in_weights = _shift_weights(replay, np.sign(by_weight[:, 1]), weight_step, tau_s)
+    return Steepest(in_times, in_weights)
 
 
 def paired_ratio(original: Recording, perturbation: Perturbation, perturbed: Recording) -> float:

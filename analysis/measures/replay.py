@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from spikelemma.analysis.measures import _graph_kernels, _kernels
 from spikelemma.analysis.measures._arrival_queue import Queue, queue_of
-from spikelemma.analysis.measures._response_kernels import responses
+from spikelemma.analysis.measures._event_order import ordered_events, ranks
+from spikelemma.analysis.measures._response_kernels import Responses
 from spikelemma.analysis.measures.linearisation import Linearisation, linearise
 from spikelemma.circuits.description.circuit import Circuit, wiring_of
 from spikelemma.circuits.description.population import varied
@@ -18,7 +19,7 @@ from spikelemma.circuits.description.wiring import INPUT, Wiring
 from spikelemma.circuits.inputs.stimulus import Stimulus
 from spikelemma.circuits.limits import MAX_GRAPH_EVENTS, check_limit
 from spikelemma.circuits.recording import Events, Recording, Trial, require, tie_of, trials_of
-from spikelemma.circuits.units import TIE_MS, Milliseconds
+from spikelemma.circuits.units import Milliseconds
 
 _KERNELS = Supported(
     Population="reset_every normalisation placeholder",
@@ -72,59 +73,9 @@ def _further(wiring: Wiring, modelled: bool) -> tuple[Array, Array]:
     return bias, rates
 
 
-@lru_cache(maxsize=2)
-def ranks(wiring: Wiring) -> Indices:
-    """Number the groups from 1 so that each comes after those that reach it without delay."""
-    instant = wiring.links[(wiring.links["delay"] <= 2 * TIE_MS) & (wiring.links["source"] > 0)]
-    rank = np.ones(len(wiring.groups), np.int64)
-    for _ in instant:
-        np.maximum.at(rank, instant["target"], rank[instant["source"]] + 1)
-    return rank
-
-
-@lru_cache(maxsize=2)
-def _dense_links(wiring: Wiring) -> list[tuple[int, int, float]]:
-    """List the source, the number and the delay of each link that is not sparse, in that order."""
-    links = enumerate(wiring.links)
-    return sorted((int(one["source"]), k, one["delay"]) for k, one in links if not one["sparse"])
-
-
-def _events(
-    wiring: Wiring, group: Indices, time: Array, n_inputs: int, n_spikes: int, tie: float
-) -> tuple[Indices, Array]:
-    """Order a trial's events, less arrivals on sparse links, and give the times that they sort at.
-
-    Crossings sort a hair late, so that tied arrivals come first.
-    """
-    rank = ranks(wiring)
-    crossing = n_inputs + np.argsort(group[n_inputs:], kind="stable")
-    spiked = crossing < n_spikes
-    late = time + tie * rank[group]
-    pause = spiked * wiring.groups["refractory"][group[crossing]]
-    parts = [
-        (_kernels.CROSSING, crossing, 0, late[crossing]),
-        (_kernels.RELEASE, crossing, spiked, late[crossing] + pause),
-    ]
-    for source, number, delay in _dense_links(wiring):
-        sent = np.flatnonzero(group[:n_spikes] == source)
-        if source and delay <= 2 * TIE_MS:
-            parts.append((_kernels.INSTANT_ARRIVAL, sent, number, late[sent]))
-        else:
-            parts.append((_kernels.ARRIVAL, sent, number, time[sent] + delay))
-    # Ties go by kind and then by group. Laid out so, the parts are sorted runs, which merge fast.
-    parts.sort(key=lambda part: part[0])
-    ends = np.cumsum([0, *(len(part[1]) for part in parts)])
-    events = np.zeros((ends[-1], 4), np.int64)
-    for (kind, spike, detail, _), start, end in zip(parts, ends, ends[1:], strict=False):
-        events[start:end, 0], events[start:end, 1], events[start:end, 2] = kind, spike, detail
-    when = np.concatenate([part[3] for part in parts])
-    order = np.argsort(when, kind="stable")
-    return events.take(order, axis=0), when[order]
-
-
 def _blocks(columns: Indices, rows: int) -> Iterator[Indices]:
     """Split columns among passes that each hold so many rows."""
-    width = int(np.clip(_BLOCK_ENTRIES // rows, 1, _BLOCK))
+    width = min(max(_BLOCK_ENTRIES // rows, 1), _BLOCK)
     return (columns[start : start + width] for start in range(0, len(columns), width))
 
 
@@ -147,13 +98,8 @@ class Replay:
         self._first = len(trial.inputs.unit)
         self._fired = slice(self._first, self._first + len(self.group))
         self._network = wiring.groups, wiring.links, wiring.weights, wiring.group_of, self._unit
-        events, self._when = _events(
-            wiring,
-            wiring.group_of[self._unit],
-            self._time,
-            self._first,
-            self._fired.stop,
-            tie_of(recording),
+        events, self._when = ordered_events(
+            wiring, self._unit, self._time, self._fired.stop, tie_of(recording)
         )
         self._further = _further(wiring, not self.generated)
         counts, *tapes, self._events = _kernels.forward(
@@ -302,20 +248,16 @@ class Replay:
         for by_event, by_weight in self.adjoints(spikes):
             yield by_event[: self._first], by_weight
 
-    def responses(self, spikes: Indices) -> Array:
-        """Return d(time)/d(input time), with a row for each spike.
+    def responses(self, *, to_weights: bool = False) -> Responses:
+        """Prepare forward passes, whose cost follows the inputs, however many spikes there are.
 
-        Its cost follows the inputs, however many spikes there are.
+        Their kinds of seeds are the input `TIMES` and, with `to_weights`, the `WEIGHTS`.
         """
         require(self.recording, "derivatives")
-        return responses(self._graph, range(self._first), spikes + self._first, summed=False)
-
-    def summed_responses(self, spikes: Indices, *, to_weights: bool = False) -> Array:
-        """Sum each spike's |d(time)/d(input time)|, or its |d(time)/d(weight)|."""
-        require(self.recording, "derivatives")
-        weights = range(len(self._unit), len(self._unit) + self.n_weights)
-        seeds = weights if to_weights else range(self._first)
-        return responses(self._graph, seeds, spikes + self._first, summed=True)
+        seeds = [range(self._first)]
+        if to_weights:
+            seeds.append(range(len(self._unit), len(self._unit) + self.n_weights))
+        return Responses(self._graph, seeds, range(self._first, self._fired.stop))
 
     def log_shifts(self, kicks: Array) -> Array:
         """Return ln |shift| of each spike, to first order, if `event_times` are given `kicks`."""

@@ -11,6 +11,7 @@ from small_runs import small
 from spikelemma.analysis import derivatives, sensitivity
 from spikelemma.analysis.measures import norms as norms_module
 from spikelemma.analysis.measures import replay as replay_module
+from spikelemma.analysis.measures._response_kernels import TIMES
 from spikelemma.analysis.measures.norms import (
     all_norms,
     forward_norms,
@@ -33,7 +34,7 @@ def assert_forward_is_backward(case):
     replay = next(replays(run(*case)))
     every = np.arange(len(replay.group))
     backward = np.hstack([by_time for by_time, _ in replay.gradients(every)])
-    forward = replay.responses(every).T
+    forward = replay.responses().matrix(TIMES, every).T
     assert (abs(forward - backward).sum(axis=0) <= 1e-8 * abs(backward).sum(axis=0) + 1e-12).all()
     in_weights = forward_norms(replay, every).l1_weights
     np.testing.assert_allclose(in_weights, norms(replay, every).l1_weights, rtol=1e-8, atol=1e-12)

@@ -178,7 +178,7 @@ def test_the_steepest_pair_attains_the_largest_derivative(mechanism, in_weights)
     found = norms(replay, replay.outputs)
     largest = (found.l1_weights if in_weights else found.l1_times).max()
     # A one-sided difference over 1e-4 ms of output is off by the curvature.
-    assert ratio(replay, steepest(replay, found, in_weights)) == pytest.approx(largest, rel=1e-3)
+    assert ratio(replay, steepest(replay, found)[in_weights]) == pytest.approx(largest, rel=1e-3)
 
 
 def test_shifting_every_input_shifts_every_output_alike():
@@ -207,7 +207,7 @@ def test_a_silent_output_has_no_ratio_and_no_steepest_direction():
     circuit = Circuit.stack(1, [{"size": 1, "weights": [[w]]} for w in (2.0, 0.5)])
     replay = replay_of(circuit, Stimulus([0], [0.0]))
     assert math.isnan(ratio(replay, shift_inputs(replay, np.ones(1), 0.1)))
-    assert steepest(replay, norms(replay, replay.outputs), in_weights=False) is None
+    assert steepest(replay, norms(replay, replay.outputs)).in_times is None
 
 
 def test_no_pair_is_made_where_rounding_would_swamp_it():
@@ -215,4 +215,4 @@ def test_no_pair_is_made_where_rounding_would_swamp_it():
     replay = next(replays(late))
     found = norms(replay, replay.outputs)
     assert found.l1_weights == pytest.approx([1e9], rel=1e-5)
-    assert steepest(replay, found, in_weights=True) is None
+    assert steepest(replay, found).in_weights is None

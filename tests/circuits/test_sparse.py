@@ -190,6 +190,6 @@ def test_derivatives_equal_central_differences(mechanism):
         np.testing.assert_allclose(by_weight[k], found, rtol=1e-4, atol=1e-5)
 
     steepest = norms(replay, replay.outputs)
-    pair = perturbation.steepest(replay, steepest, in_weights=True)
+    pair = perturbation.steepest(replay, steepest).in_weights
     ratio = perturbation.paired_ratio(replay.recording, pair, run(pair.circuit, pair.stimulus))
     assert ratio == pytest.approx(steepest.l1_weights.max(), rel=1e-3)

@@ -169,7 +169,7 @@ def _likeliest_first(
         unit = np.uint64(np.int64(cells[LISTED, place]))
         theta = threshold + cells[PV, unit] + cells[SST, unit]
         wait = (theta * divisor - cells[V, unit]) / positive(cells[Q, unit])
-        best = place if wait < soonest else best
+        best = np.uint64(place) if wait < soonest else best
         soonest = wait if wait < soonest else soonest
     cells[LISTED, start], cells[LISTED, best] = cells[LISTED, best], cells[LISTED, start]
 

@@ -153,9 +153,10 @@ def _perturbed_ratios(
     if repeat and repeat.engine == "exact" and not effort.cheaper_on_brian2(repeat.circuit):
         study, original = study.exact, repeat
     signs = study.rng("jitter").choice([-1.0, 1.0], len(replay.trial.inputs.unit))
+    steepest = perturbation.steepest(replay, found)
     changes = {
-        "paired_times": perturbation.steepest(replay, found, in_weights=False),
-        "paired_weights": perturbation.steepest(replay, found, in_weights=True),
+        "paired_times": steepest.in_times,
+        "paired_weights": steepest.in_weights,
         "paired_jitter": perturbation.shift_inputs(replay, signs, JITTER_MS),
     }
     made = {column: change for column, change in changes.items() if change}

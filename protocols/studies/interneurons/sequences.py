@@ -68,7 +68,7 @@ def _sensitivity(study: Study, replay: Replay) -> dict[str, float]:
     found = all_norms(replay, replay.outputs, BRIEF_WORK)
     known = largest_norms(replay, found)
     row = {"l1_times": known.l1_times, "l1_weights": known.l1_weights}
-    if step := perturbation.steepest(replay, found, in_weights=False):
+    if step := perturbation.steepest(replay, found).in_times:
         (moved,) = study.simulate([(step.circuit, step.stimulus)], replay.recording.duration)
         row["paired_times"] = perturbation.paired_ratio(replay.recording, step, moved)
     return row
