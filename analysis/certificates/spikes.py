@@ -71,28 +71,35 @@ class _Neurons:
         self.v, self.q = [iv.zero] * layer.size, [iv.zero] * layer.size
         self.tau, self.leak = iv.mpf(layer.tau_s), iv.one / layer.tau_m if layer.tau_m else iv.zero
 
-    def after(self, i: int, span: Interval) -> tuple[Interval, Interval, Interval]:
-        """Return v, q and dv/dt of neuron i after a span."""
+    def after(self, neurons: Iterable[int], span: Interval) -> list[tuple[Interval, ...]]:
+        """Return v, q and dv/dt of some neurons after a span."""
         a, k = iv.exp(-span * self.leak), iv.exp(-span / self.tau)
-        if i in self.refractory:
-            return iv.zero, k * self.q[i], iv.zero
         equal = self.layer.tau_m == self.layer.tau_s
         b = k * span / self.tau if equal else (a - k) / (1 - self.tau * self.leak)
-        v, q = a * self.v[i] + b * self.q[i], k * self.q[i]
-        return v, q, q / self.tau - v * self.leak
+        states = []
+        for i in neurons:
+            q = k * self.q[i]
+            if i in self.refractory:
+                states.append((iv.zero, q, iv.zero))
+            else:
+                v = a * self.v[i] + b * self.q[i]
+                states.append((v, q, q / self.tau - v * self.leak))
+        return states
 
     def excess(self, i: int, span: Interval) -> tuple[Interval, Interval]:
         """Return v - theta D of neuron i after a span, and its slope. D is the gain's divisor."""
-        (v, _, slope), theta, size = self.after(i, span), self.layer.threshold, self.layer.size
+        theta, size = self.layer.threshold, self.layer.size
         if not (gain := self.layer.gain_control):
+            ((v, _, slope),) = self.after([i], span)
             return v - theta, slope
-        states = [self.after(j, span) for j in range(size)]
+        states = self.after(range(size), span)
+        v, _, slope = states[i]
         divisor = iv.sqrt(gain.epsilon + sum(u**2 for u, _, _ in states) / size)
         rise = sum(u * du for u, _, du in states) / size / divisor
         return v - theta * divisor, slope - theta * rise
 
     def advance(self, span: Interval) -> None:
-        states = [self.after(i, span) for i in range(self.layer.size)]
+        states = self.after(range(self.layer.size), span)
         self.v, self.q = [v for v, _, _ in states], [q for _, q, _ in states]
 
     def spent(self, i: int) -> bool:

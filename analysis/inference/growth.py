@@ -48,18 +48,31 @@ def last_three(table: pd.DataFrame, axis: str = "S") -> pd.DataFrame:
     return table[table[axis].isin(table[axis].drop_duplicates().nlargest(3))]
 
 
-def _logs(table: pd.DataFrame, value: str, axis: str = "S") -> pd.DataFrame:
-    """Return ln(value) as seeds x lengths. Silent or non-positive runs are gaps."""
-    usable = table[(table[value] > 0) & np.isfinite(table[value])]
-    return np.log(usable.groupby(["seed", axis])[value].max().unstack().astype(float))
+def _logs(table: pd.DataFrame, value: str, axis: str = "S") -> tuple[Array, Array]:
+    """Return the lengths, and ln(value) as seeds x lengths. Silent or non-positive runs are NaN."""
+    values = table[value].to_numpy(float, na_value=np.nan)
+    usable = (values > 0) & np.isfinite(values)
+    seeds, row = np.unique(table["seed"].to_numpy()[usable], return_inverse=True)
+    lengths, column = np.unique(table[axis].to_numpy(float)[usable], return_inverse=True)
+    largest = np.full((len(seeds), len(lengths)), np.nan)
+    np.fmax.at(largest, (row, column), values[usable])
+    return lengths, np.log(largest)
 
 
-def _slope(logs: pd.DataFrame, x: Array) -> Estimate:
+def _line_slope(x: Array, y: Array) -> float:
+    """Return the least-squares slope, which is 0 if `y` varies only by rounding."""
+    if np.ptp(y) < _NOISE_FLOOR:
+        return 0.0
+    x = x - x.mean()
+    return float(x @ (y - y.mean()) / (x @ x))
+
+
+def _slope(logs: Array, x: Array) -> Estimate:
     """Fit a line to each seed. Lengths of one seed are not independent, but seeds are."""
     slopes = []
-    for y in logs.to_numpy():
+    for y in logs:
         if (seen := np.isfinite(y)).sum() >= 3:
-            slopes.append(np.polyfit(x[seen], y[seen], 1)[0])
+            slopes.append(_line_slope(x[seen], y[seen]))
     if not slopes:
         return Estimate(math.nan, math.nan, 0)
     mean = round(float(np.mean(slopes)), 12) + 0.0
@@ -71,8 +84,8 @@ def _slope(logs: pd.DataFrame, x: Array) -> Estimate:
 
 def exponent(table: pd.DataFrame, value: str, axis: str = "S") -> Estimate:
     """Estimate b in value ~ axis^b from a table with those two columns and `seed`."""
-    logs = _logs(table, value, axis)
-    return _slope(logs, np.log(logs.columns.to_numpy(float)))
+    lengths, logs = _logs(table, value, axis)
+    return _slope(logs, np.log(lengths))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -127,16 +140,13 @@ def fit_growth(table: pd.DataFrame, value: str) -> dict[str, float | str]:
     >>> fit["law"], round(fit["exponent"], 6)
     ('power', 2.0)
     """
-    logs = _logs(table, value)
-    lengths = logs.columns.to_numpy(float)
+    lengths, logs = _logs(table, value)
     power, rate = _slope(logs, np.log(lengths)), _slope(logs, lengths)
-    complete = logs.dropna(axis="columns")
+    complete = np.isfinite(logs).all(axis=0)
     shares = np.full(len(LAWS), np.nan)
-    if complete.shape[1] >= 4 and len(complete) >= 3:
-        picks = np.random.default_rng(0).integers(len(complete), size=(_RESAMPLES, len(complete)))
-        criteria = _criteria(
-            complete.to_numpy()[picks].mean(axis=1), complete.columns.to_numpy(float)
-        )
+    if complete.sum() >= 4 and len(logs) >= 3:
+        picks = np.random.default_rng(0).integers(len(logs), size=(_RESAMPLES, len(logs)))
+        criteria = _criteria(logs[:, complete][picks].mean(axis=1), lengths[complete])
         shares = np.bincount(criteria.argmin(axis=1), minlength=len(LAWS)) / _RESAMPLES
     with np.errstate(over="ignore"):
         factors = np.exp([rate.value, *rate.interval()]).tolist()

@@ -1,5 +1,6 @@
 """Input spikes, or constant input currents, for one trial or many."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +13,9 @@ from spikelemma.circuits.description.weights import finite_matrix
 from spikelemma.circuits.errors import InputError
 from spikelemma.circuits.limits import MAX_SPIKES, check_limit
 from spikelemma.circuits.units import TimeLike, carries_unit, parse_time
+
+#: Beyond this, a float skips whole numbers.
+_LARGEST_WHOLE = 2.0**53
 
 
 def checked_column(values: ArrayLike, field: str, whole: bool) -> NDArray[np.float64]:
@@ -26,11 +30,11 @@ def checked_column(values: ArrayLike, field: str, whole: bool) -> NDArray[np.flo
         raise InputError(f"{field}: got {str(values)[:60]}. Give a list of numbers.") from None
     if column.ndim != 1:
         raise InputError(f"{field}: has shape {column.shape}. Give a flat list, one per spike.")
-    bad = ~np.isfinite(column) | (column < 0)
+    sound = (column >= 0) & (column <= (_LARGEST_WHOLE if whole else sys.float_info.max))
     if whole:
-        bad |= (column != np.floor(column)) | (column > 2**53)
-    if bad.any():
-        first = int(np.argmax(bad))
+        sound &= column == np.floor(column)
+    if np.count_nonzero(sound) < len(column):
+        first = int(np.argmin(sound))
         raise InputError(
             f"{field}: entry {first + 1} is {column[first]:g}. "
             f"Give a {'whole' if whole else 'finite'} number, 0 or more."

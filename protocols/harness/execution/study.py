@@ -44,6 +44,22 @@ def _finer(circuit: Circuit) -> Circuit:
     return circuit.replace(populations=layers)
 
 
+def _entry(
+    function: Callable[..., Any],
+    folder: Path | None,
+    caught: tuple[type[Exception], ...],
+    job: tuple[str, tuple[Any, ...]],
+) -> tuple[str, Any]:
+    """Make one call. Return its key, with the store's entry or an error that is `caught`."""
+    key, arguments = job
+    try:
+        with importing_from(folder), watched() as files:
+            result = function(*arguments)
+        return key, [encode(result), files]
+    except caught as error:
+        return key, error
+
+
 @dataclass(frozen=True, eq=False)
 class Study:
     """What a run was asked for, and the means to draw, simulate and store.
@@ -209,24 +225,17 @@ class Study:
         calls: list[tuple[Any, ...]],
         caught: tuple[type[Exception], ...],
     ) -> list[Any]:
-        with importing_from(folder := self.folder):
+        with importing_from(self.folder):
             keys = keys_of(function, calls)
         entries = {key: self.store.get(key) for key in keys}
         current = {key for key, entry in entries.items() if entry and unchanged(entry[1])}
         missing = {key: call for key, call in zip(keys, calls, strict=True) if key not in current}
 
-        def work(job: tuple[str, tuple[Any, ...]]) -> tuple[str, Any]:
-            try:
-                with importing_from(folder), watched() as files:
-                    result = function(*job[1])
-                return job[0], [encode(result), files]
-            except caught as error:
-                return job[0], error
-
         if missing:
             start = partial(in_workers, (self.jobs or -1) if len(missing) > 1 else 1)
             if self.scheduler:
                 start = partial(on_cluster, self.scheduler)
+            work = partial(_entry, function, self.folder, caught)
             with start(work, list(missing.items())) as results:
                 for key, entry in tracked(results, title, len(missing)):
                     if isinstance(entry, list):
