@@ -1,11 +1,11 @@
 """The order in which the kernels meet a trial's events."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from spikelemma.circuits.description.derived import per_wiring
 from spikelemma.circuits.description.wiring import Wiring
 from spikelemma.circuits.jit import njit
 from spikelemma.circuits.units import TIE_MS
@@ -16,7 +16,7 @@ ARRIVAL, CROSSING, INSTANT_ARRIVAL, RELEASE = range(4)
 Indices = NDArray[np.int64]
 
 
-@lru_cache(maxsize=2)
+@per_wiring
 def ranks(wiring: Wiring) -> Indices:
     """Number the groups from 1 so that each comes after those that reach it without delay."""
     instant = wiring.links[(wiring.links["delay"] <= 2 * TIE_MS) & (wiring.links["source"] > 0)]
@@ -27,8 +27,8 @@ def ranks(wiring: Wiring) -> Indices:
 
 
 @njit
-def _by_group(group: Any, n_groups: int) -> tuple[Any, Any]:
-    """Sort the spikes by their group, and return where those of each group start."""
+def grouped(group: Any, n_groups: int) -> tuple[Any, Any]:
+    """Return a stable order of the spikes by their `group`, and where each group's start in it."""
     starts = np.zeros(n_groups + 1, np.int64)
     for own in group:
         starts[own + 1] += 1
@@ -51,7 +51,7 @@ def _listed(
     groups: Any, links: Any, grace: Any, group: Any, time: Any, n_spikes: int
 ) -> tuple[Any, Any]:
     """List the events by kind and then by group, as ties go. That makes runs which merge fast."""
-    spikes, starts = _by_group(group, len(groups))
+    spikes, starts = grouped(group, len(groups))
     most = 2 * len(spikes)
     for link in links:
         if not link.sparse:

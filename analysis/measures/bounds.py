@@ -1,14 +1,17 @@
 """The paper's bounds, computed from what was measured. They are kept as logarithms."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from spikelemma.analysis.measures._event_order import grouped
 from spikelemma.analysis.measures.replay import Array, Replay, replays
+from spikelemma.circuits.description.derived import per_wiring
 from spikelemma.circuits.description.weights import entries
-from spikelemma.circuits.description.wiring import PV_BOOST, SST_BOOST
+from spikelemma.circuits.description.wiring import PV_BOOST, SST_BOOST, Wiring
+from spikelemma.circuits.jit import njit
 from spikelemma.circuits.recording import Recording, require
 from spikelemma.circuits.units import TIE_MS
 
@@ -19,47 +22,76 @@ def log10_layer_bound(causal_spikes: Any, w_max: Any, delta: Any) -> Any:
     return np.log10(2 * np.maximum(causal_spikes, 1) * np.maximum(w_max, 1) / usable)
 
 
-def _causal_weights(replay: Replay) -> Array:
-    """Sum the weights in the causal set of each unit's first spike. A silent unit has infinity."""
-    wiring, inputs, fired = replay.wiring, replay.trial.inputs, replay.trial.fired
-    first = np.full(len(wiring.group_of), math.inf)
-    np.minimum.at(first, fired.unit, fired.time_ms)
+@per_wiring
+def _causal_synapses(wiring: Wiring) -> tuple[Any, ...]:
+    """Return the sender, target, weight and delay of each synapse that counts toward delta."""
+    links = wiring.links[wiring.links["declared"] > 0]
+    listed = [wiring.listed(link) for link in links if link["slot"] not in (PV_BOOST, SST_BOOST)]
+    kinds = np.int32, np.int32, np.float64, np.float64
+    return tuple(
+        np.concatenate([np.zeros(0, kind), *(one[column] for one in listed)], dtype=kind)
+        for column, kind in enumerate(kinds)
+    )
+
+
+@njit(cache=True, nogil=True)
+def _causal_weights(unit: Any, time: Any, n_inputs: int, n_units: int, synapses: Any) -> Array:
+    """Sum the weights in the causal set of each unit's first spike. A silent unit has infinity.
+
+    `unit` and `time` have the input spikes and then those that were fired, each in order of time.
+    """
+    first = np.full(n_units, math.inf)
+    for spike in range(n_inputs, len(unit)):
+        first[unit[spike]] = min(first[unit[spike]], time[spike])
+    spikes, starts = grouped(unit, n_units)
+    sent = time[spikes]
     sums = np.where(np.isinf(first), math.inf, 0.0)
-    first[np.isinf(first)] = 0
-    # Complex numbers sort by their real part, the sender, and then by the time.
-    early = [one.select(one.time_ms <= first.max() + TIE_MS) for one in (inputs, fired)]
-    sent = np.sort(np.concatenate([one.unit + 1j * one.time_ms for one in early]))
-    for link in wiring.links[wiring.links["declared"] > 0]:
-        if link["slot"] in (PV_BOOST, SST_BOOST):
-            continue
-        sender, target, weight, delay, _ = wiring.listed(link)
-        latest = sender + 1j * (first[target] - delay + TIE_MS)
-        arrived = np.searchsorted(sent, latest, "right") - np.searchsorted(sent.real, sender)
-        sums += np.bincount(target, weight * arrived, len(sums))
+    senders, targets, weights, delays = synapses
+    for k, target in enumerate(targets):
+        own = sent[starts[senders[k]] : starts[senders[k] + 1]]
+        arrived = np.searchsorted(own, first[target] - delays[k] + TIE_MS, side="right")
+        sums[target] += weights[k] * arrived
     return sums
 
 
-def layer_rows(replay: Replay) -> list[dict[str, float]]:
-    """Return one trial's rows of `lipschitz_bounds`, less the trial's number."""
-    rows, circuit = [], replay.recording.circuit
-    sums = _causal_weights(replay)
-    for layer, population in enumerate(circuit.populations, 1):
-        in_layer = replay.group == layer
-        incoming = [entries(p.weights) for p in circuit.projections if p.target == population.name]
-        row = {
-            "layer": layer,
-            "max_causal_spikes": math.nan,
-            "w_max": max((np.abs(weights).max(initial=0) for weights in incoming), default=0.0),
-            "min_margin": math.nan,
-            "delta": math.nan,
-        }
-        if in_layer.any():
-            row["max_causal_spikes"] = replay.causal_spikes[in_layer].max()
-            row["min_margin"] = replay.margin[in_layer].min()
-            row["delta"] = (sums[replay.wiring.group_of == layer] - population.threshold).min()
-        bound = log10_layer_bound(row["max_causal_spikes"], row["w_max"], row["delta"])
-        rows.append(row | {"log10_bound": float(bound)})
-    return rows
+@per_wiring
+def _largest_weights(wiring: Wiring) -> Array:
+    """Return the largest absolute weight of the circuit's projections into each group."""
+    largest = np.zeros(len(wiring.groups))
+    for link, projection in zip(wiring.links, wiring.projections, strict=True):
+        if link["declared"]:
+            own = np.abs(entries(projection.weights)).max(initial=0)
+            largest[link["target"]] = max(largest[link["target"]], own)
+    return largest
+
+
+class BoundTerms(NamedTuple):
+    """What the paper's bound needs of one layer. A silent layer has only `w_max`."""
+
+    max_causal_spikes: float
+    w_max: float
+    min_margin: float
+    delta: float
+
+
+def bound_terms(replay: Replay) -> list[BoundTerms]:
+    """Measure each layer of one trial."""
+    wiring, inputs, spikes = replay.wiring, replay.trial.inputs, replay.trial.fired
+    unit = np.concatenate([inputs.unit, spikes.unit])
+    n_units = len(wiring.group_of)
+    synapses = _causal_synapses(wiring)
+    sums = _causal_weights(unit, replay.event_times, len(inputs.unit), n_units, synapses)
+    terms = []
+    for layer, population in enumerate(replay.recording.circuit.populations, 1):
+        w_max = _largest_weights(wiring)[layer]
+        own = np.flatnonzero(replay.group == layer)
+        if not len(own):
+            terms.append(BoundTerms(math.nan, w_max, math.nan, math.nan))
+            continue
+        delta = (sums[wiring.group_of == layer] - population.threshold).min()
+        largest_set = replay.causal_spikes[own].max()
+        terms.append(BoundTerms(largest_set, w_max, replay.margin[own].min(), delta))
+    return terms
 
 
 def lipschitz_bounds(recording: Recording) -> pd.DataFrame:
@@ -72,11 +104,13 @@ def lipschitz_bounds(recording: Recording) -> pd.DataFrame:
     or whose `delta` is not above 0, has none: NaN.
     """
     require(recording, "bounds")
-    return pd.DataFrame(
-        {"trial": replay.trial.number, **row}
+    table = pd.DataFrame(
+        {"trial": replay.trial.number, "layer": layer, **terms._asdict()}
         for replay in replays(recording)
-        for row in layer_rows(replay)
+        for layer, terms in enumerate(bound_terms(replay), 1)
     )
+    bounds = log10_layer_bound(table["max_causal_spikes"], table["w_max"], table["delta"])
+    return table.assign(log10_bound=bounds)
 
 
 def log_covering_number(channels: Any, length: Any, log10_lipschitz: Any, ratio: float) -> Any:

@@ -1,16 +1,15 @@
 """Each layer of a trial in one row: its parameters, counts, causal sets and margin."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from spikelemma.analysis.measures.bounds import layer_rows
+from spikelemma.analysis.measures.bounds import bound_terms
 from spikelemma.analysis.measures.replay import Replay
+from spikelemma.circuits.description.derived import per_wiring
 from spikelemma.circuits.description.wiring import Wiring
 from spikelemma.circuits.units import TIE_MS
-
-_OF_BOUND = "max_causal_spikes", "w_max", "min_margin", "delta"
 
 
 class LayerRow(NamedTuple):
@@ -88,44 +87,60 @@ def _hears_twice(wiring: Wiring, group: int) -> bool:
     return any(wiring.repeated[wiring.listed(link).entry].any() for link in links)
 
 
+@per_wiring
+def _as_built(wiring: Wiring, layers: int) -> list[dict[str, Any]]:
+    """Return each layer's columns that no trial changes."""
+    declared = wiring.links[wiring.links["declared"] > 0]
+    rows = []
+    for number in range(1, layers + 1):
+        layer = wiring.populations[number]
+        sources = set(declared["source"][declared["target"] == number].tolist())
+        heard = sources & set(range(1, layers + 1))
+        hears_one = len(sources) == len(heard) == 1 and not _hears_twice(wiring, number)
+        row = {
+            "layer": number,
+            "source_layer": min(heard) if hears_one else 0,
+            "size": layer.size,
+            "refractory_ms": float(np.min(layer.refractory)),
+            "winners": layer.wta.winners if layer.wta else math.nan,
+            "bin_ms": float(layer.wta.bin) if layer.wta else math.nan,
+            "epsilon": layer.gain_control.epsilon if layer.gain_control else math.nan,
+            "spike_cap": layer.spike_cap or math.nan,
+            "population": layer.cell_type,
+            "hears_layers": bool(heard),
+        }
+        rows.append(row)
+    return rows
+
+
 def layer_table(replay: Replay, window_ms: float) -> list[LayerRow]:
     """Measure each layer. `window_ms` is the paper's T, within which spikes are also counted."""
-    circuit, spikes, groups = replay.recording.circuit, replay.trial.fired, replay.wiring.groups
-    wiring, counts = replay.wiring, np.bincount(replay.group, minlength=len(groups))
-    names, rows = [population.name for population in circuit.populations], []
-    for number, (layer, bound) in enumerate(
-        zip(circuit.populations, layer_rows(replay), strict=True), 1
-    ):
-        excitatory = replay.group == number
-        sources = {p.source for p in circuit.projections if p.target == layer.name}
-        hears_layers = bool(sources & set(names))
-        only = sources.pop() if len(sources) == 1 and not _hears_twice(wiring, number) else None
-        own = np.flatnonzero(groups["layer"] == number)
-        by_kind = {wiring.cell_types[group]: counts[group] for group in own}
-        in_window = excitatory & (spikes.time_ms <= window_ms + TIE_MS)
-        bin_ms = float(layer.wta.bin) if layer.wta else math.nan
+    wiring, spikes = replay.wiring, replay.trial.fired
+    counts = np.bincount(replay.group, minlength=len(wiring.groups))
+    fired = np.bincount(spikes.unit, minlength=len(wiring.group_of))
+    early = spikes.unit[spikes.time_ms <= window_ms + TIE_MS]
+    fired_early = np.bincount(early, minlength=len(wiring.group_of))
+    built = _as_built(wiring, len(replay.recording.circuit.populations))
+    rows = []
+    for columns, terms in zip(built, bound_terms(replay), strict=True):
+        number = columns["layer"]
+        own = np.flatnonzero(replay.group == number)
+        neurons = wiring.group_of == number
+        groups = np.flatnonzero(wiring.groups["layer"] == number)
+        by_kind = {wiring.cell_types[group]: counts[group] for group in groups}
         row = LayerRow(
-            layer=number,
-            source_layer=names.index(only) + 1 if only in names else 0,
-            size=layer.size,
-            refractory_ms=float(np.min(layer.refractory)),
-            winners=layer.wta.winners if layer.wta else math.nan,
-            bin_ms=bin_ms,
-            epsilon=layer.gain_control.epsilon if layer.gain_control else math.nan,
-            spike_cap=layer.spike_cap or math.nan,
             PV_spikes=by_kind.get("PV", 0),
             SST_spikes=by_kind.get("SST", 0),
-            bins=(largest(spikes.time_ms[excitatory]) + TIE_MS) // bin_ms + 1,
+            bins=(largest(spikes.time_ms[own]) + TIE_MS) // columns["bin_ms"] + 1,
             T_ms=window_ms,
-            k_max=np.bincount(spikes.unit[excitatory]).max(initial=0),
-            k_max_within_T=np.bincount(spikes.unit[in_window]).max(initial=0),
-            max_causal_neurons=largest(replay.causal_neurons[excitatory]),
-            max_since_reset=largest(replay.since_reset[excitatory]),
-            population=layer.cell_type,
+            k_max=fired[neurons].max(),
+            k_max_within_T=fired_early[neurons].max(),
+            max_causal_neurons=largest(replay.causal_neurons[own]),
+            max_since_reset=largest(replay.since_reset[own]),
             layer_spikes=counts[number],
-            silent_neurons=layer.size - len(np.unique(spikes.unit[excitatory])),
-            hears_layers=hears_layers,
-            **{key: value for key, value in bound.items() if key in _OF_BOUND},
+            silent_neurons=columns["size"] - int(np.count_nonzero(fired[neurons])),
+            **columns,
+            **terms._asdict(),
         )
         rows.append(row)
     return rows

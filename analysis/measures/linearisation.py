@@ -17,7 +17,7 @@ disagree. Such a spike has the margin 0 and infinite derivatives.
 """
 
 import json
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ from numpy.typing import NDArray
 from spikelemma.circuits.compiled import process, project
 from spikelemma.circuits.description.cells import GIVEN, cells_of
 from spikelemma.circuits.description.circuit import wiring_of
+from spikelemma.circuits.description.derived import per_wiring
 from spikelemma.circuits.description.injections import injections
 from spikelemma.circuits.description.wiring import Wiring
 from spikelemma.circuits.errors import EngineError, InputError
@@ -71,7 +72,7 @@ def _generate(models: tuple[Dynamics, ...], folder: Path) -> None:
     (folder / "main.cpp").write_text("\n".join(lines), encoding="utf-8")
 
 
-@lru_cache(maxsize=8)
+@per_wiring
 def _network(wiring: Wiring, dt: float) -> tuple[tuple[Dynamics, ...], Array, bytes]:
     """Return the models, the synapses with the weights' nodes counted from 0, and the rest."""
     synapses = [np.zeros((0, 7))]

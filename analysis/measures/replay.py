@@ -1,7 +1,7 @@
 """One trial, replayed from its recorded spikes: the source of every measure of single spikes."""
 
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from spikelemma.analysis.measures._event_order import ordered_events, ranks
 from spikelemma.analysis.measures._response_kernels import Responses
 from spikelemma.analysis.measures.linearisation import Linearisation, linearise
 from spikelemma.circuits.description.circuit import Circuit, wiring_of
+from spikelemma.circuits.description.derived import per_wiring
 from spikelemma.circuits.description.population import varied
 from spikelemma.circuits.description.supported import Supported
 from spikelemma.circuits.description.wiring import INPUT, Wiring
@@ -61,7 +62,7 @@ def _fits_the_kernels(circuit: Circuit) -> bool:
     return (_LARGE_KERNELS if large else _KERNELS).first_beyond(circuit) is None
 
 
-@lru_cache(maxsize=2)
+@per_wiring
 def _further(wiring: Wiring, modelled: bool) -> tuple[Array, Array]:
     """Return the kernels' `further`. Unless they model the circuit, they need none."""
     bias = np.zeros(len(wiring.group_of))

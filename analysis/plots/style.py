@@ -97,6 +97,7 @@ _PAPER = {
     "lines.linewidth": 1.0,
     "lines.markersize": 3.5,
     "pdf.fonttype": 42,  # embedded TrueType, which journals ask for
+    "ps.fonttype": 42,  # matplotlib 3.11 goes by this one when it splits a PDF's fonts into parts
     "svg.hashsalt": "spikelemma",  # so that the same figure gives the same bytes
     "figure.dpi": 200,
     "text.hinting": "no_hinting",  # so that text is as wide in the PNG as in the PDF

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from spikelemma.circuits.compiled.process import sized
 from spikelemma.circuits.description.cells import cells_of
+from spikelemma.circuits.description.derived import per_wiring
 from spikelemma.circuits.description.wiring import LINK, Wiring
 from spikelemma.circuits.errors import InputError
 from spikelemma.circuits.limits import MAX_DELAY_STEPS, MAX_NEURONS, check_limit
@@ -95,7 +96,7 @@ def _synapses(wiring: Wiring, window: float, shift: NDArray[np.int64], plastic: 
     return sized(*(np.concatenate(part, dtype=kind, casting="unsafe") for part, kind in joined))
 
 
-@lru_cache(maxsize=2)
+@per_wiring
 def layout_of(wiring: Wiring, dt: float) -> Layout:
     """Lay a circuit out, with the populations of each model in one group."""
     window, shift = _timing(wiring)

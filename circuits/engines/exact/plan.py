@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from spikelemma.circuits.description.derived import per_wiring
 from spikelemma.circuits.description.wiring import (
     CURRENT,
     FIRST_RECEPTOR,
@@ -46,7 +47,7 @@ class Plan(NamedTuple):
     further: NDArray[np.float64] | None
 
 
-@lru_cache(maxsize=2)
+@per_wiring
 def plan_of(wiring: Wiring) -> Plan:
     """Prepare a circuit. A link whose weights are all 0 is left out, so it closes no loop."""
     sizes, sparse = wiring.groups["size"].tolist(), len(wiring.sparse.weight) > 0

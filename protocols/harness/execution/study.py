@@ -137,7 +137,7 @@ class Study:
         """Whether its circuits have a model in place of the built-in neuron."""
         return bool(self.model or (self.circuit and user_equations(self.circuit)))
 
-    @property
+    @cached_property
     def exact(self) -> "Study":
         """The same study on the exact engine, against which Brian2 is checked.
 
@@ -145,7 +145,7 @@ class Study:
         """
         return replace(self, engine="exact", cheapest=False)
 
-    @property
+    @cached_property
     def searching(self) -> "Study":
         """The same study on whichever engine is cheaper for each circuit."""
         return replace(self, engine="exact", cheapest=True)
