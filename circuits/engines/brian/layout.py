@@ -93,7 +93,12 @@ def _synapses(wiring: Wiring, window: float, shift: NDArray[np.int64], plastic: 
         shared = [np.full(len(sender), value) for value in constants]
         parts.append([sender, target, weight, steps * (window * MS), delay, *shared])
     joined = zip(zip(*parts, strict=True), kinds, strict=True)
-    return sized(*(np.concatenate(part, dtype=kind, casting="unsafe") for part, kind in joined))
+    pre, post, weight, wait, *others = (
+        np.concatenate(part, dtype=kind, casting="unsafe") for part, kind in joined
+    )
+    if (wait == wait[:1]).all():  # Brian2's queue takes one delay for all, which saves memory
+        wait = wait[:1]
+    return sized(pre, post, weight, wait, *others)
 
 
 @per_wiring

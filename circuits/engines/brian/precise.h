@@ -35,6 +35,7 @@ template <class M> class Stepper {
     std::vector<double *> arrays;
     std::vector<Population> populations;
     std::vector<Contest> contests;
+    std::vector<Address> own_addresses;
     std::vector<Cell> cells;
     std::vector<SideBySide<M>> batches;
     std::vector<Step> steps;
@@ -72,6 +73,7 @@ template <class M> class Stepper {
             }
         coasts.assign(populations.size(), {});
         if constexpr (COASTS<M>) open_coasting();
+        open_addresses();
     }
 
     int32_t advance(int64_t step) {
@@ -132,8 +134,18 @@ template <class M> class Stepper {
             if (one.epsilon > 0 || !std::all_of(&cells[first], &cells[end - 1] + 1, coasting.suits))
                 continue;
             coasts[number].possible = true;
-            for (size_t k = first; k < end; k++)
-                coasting.admit(k, cells[k]), addresses[cells[k].unit] = &coasts[number].mail;
+            for (size_t k = first; k < end; k++) coasting.admit(k, cells[k]);
+        }
+    }
+
+    void open_addresses() {
+        own_addresses.resize(populations.size());
+        for (size_t number = 0; number < populations.size(); number++) {
+            const uint32_t first = populations[number].unit, size = populations[number].size;
+            Address &address = own_addresses[number];
+            if (coasts[number].possible) address = {first, size, 0, &coasts[number].mail};
+            else address = {first, size, 1, &inboxes[first]};
+            std::fill_n(&addresses[first], size, &address);
         }
     }
 

@@ -28,14 +28,21 @@ struct Arrival {
     int32_t slot, unit;
 };
 
+// Where a population's arrivals are posted: to its inboxes, or to one list if `stride` is 0.
+struct Address {
+    uint32_t first, size, stride;
+    std::vector<Arrival> *lists;
+};
+
 struct Event {
     double unit, time;
 };
 
 inline Launch launch;
 inline std::vector<std::vector<Arrival>> inboxes;
-// Where each unit's arrivals are posted: to its inbox, or to a list that its population shares.
-inline std::vector<std::vector<Arrival> *> addresses;
+inline std::vector<const Address *> addresses;  // of each unit
+// Posts to one population follow each other, so this spares most of them a look into `addresses`.
+inline Address latest;
 inline std::vector<std::vector<double>> spike_times;
 inline std::vector<Event> inputs, spikes, resets, fresh;
 inline std::vector<double> potentials, levels;
@@ -47,8 +54,7 @@ inline void open_trial() {
     for (auto &inbox : inboxes) inbox.clear();
     for (auto &times : spike_times) times.clear();
     inboxes.resize(launch.units), spike_times.resize(launch.units);
-    addresses.clear();
-    for (auto &inbox : inboxes) addresses.push_back(&inbox);
+    addresses.resize(launch.units), latest = {};
     spikes.clear(), resets.clear(), next_input = next_injection = 0;
     potentials.assign(launch.samples * (launch.units - launch.channels), NAN), levels = potentials;
 }
@@ -61,7 +67,8 @@ inline void close_trial() {
 inline double spike_time(int32_t unit, int32_t number) { return spike_times[unit][number]; }
 
 inline int32_t post(int32_t unit, double time, int32_t slot, double amount) {
-    addresses[unit]->push_back({time, amount, slot, unit});
+    if (unit - latest.first >= latest.size) latest = *addresses[unit];
+    latest.lists[(unit - latest.first) * latest.stride].push_back({time, amount, slot, unit});
     return 1;
 }
 
