@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from spikelemma.analysis.measures._response_kernels import TIMES, WEIGHTS, Responses
 from spikelemma.analysis.measures.replay import Array, Indices, Replay
 from spikelemma.analysis.measures.rounding import lost_to_rounding
+from spikelemma.circuits.jit import njit
 
 #: The most spikes times events of the trial for which every spike is differentiated in the weights.
 #: That many take about a second with the hand-written kernels, and so many times longer without.
@@ -66,14 +67,24 @@ def _overflowed(sums: Array) -> Array:
     return np.where(np.isnan(sums), np.inf, sums)
 
 
-def _sums(sizes: Array, axis: int) -> Array:
+def _row_sums(sizes: Array) -> Array:
     with np.errstate(over="ignore"):
-        return _overflowed(sizes.sum(axis=axis))
+        return _overflowed(sizes.sum(axis=1))
+
+
+@njit(cache=True, nogil=True)
+def _column_norms(slopes: Array) -> Array:
+    """Sum each column's absolute values, without the copy that NumPy would make of them."""
+    sums = np.zeros(slopes.shape[1])
+    for row in slopes:
+        for column in range(len(sums)):
+            sums[column] += abs(row[column])
+    return sums
 
 
 def _effective_inputs(sizes: Array) -> Array:
     """Count the fewest entries of each row that carry 90% of its sum."""
-    total = _sums(sizes, 1)
+    total = _row_sums(sizes)
     with np.errstate(over="ignore"):
         carried = np.cumsum(np.sort(sizes, axis=1)[:, ::-1], axis=1)
     counts = (carried < _SHARE * total[:, None]).sum(axis=1) + (total > 0)
@@ -86,11 +97,10 @@ def norms(replay: Replay, spikes: Indices, *, counting: bool = False) -> Norms:
     found, done = np.full((3, len(own)), np.nan), 0
     for by_time, by_weight in replay.gradients(own):
         block = slice(done, done := done + by_time.shape[1])
-        sizes = np.abs(by_time)
-        found[0, block] = _sums(sizes, 0)
-        found[1, block] = _sums(np.abs(by_weight, out=by_weight), 0)
+        found[0, block] = _overflowed(_column_norms(by_time))
+        found[1, block] = _overflowed(_column_norms(by_weight))
         if counting:
-            found[2, block] = _effective_inputs(sizes.T)
+            found[2, block] = _effective_inputs(np.abs(by_time).T)
     l1_times, l1_weights, effective = found[:, place]
     tau_s = replay.wiring.groups["tau_s"][replay.group[spikes]]
     return Norms(spikes, l1_times, l1_weights / tau_s, effective)
@@ -107,7 +117,7 @@ def _in_times(replay: Replay, responses: Responses, spikes: Indices, counting: b
         for first in range(0, len(spikes[part]), _SORTED):
             rows = slice(first, first + _SORTED)
             sizes = np.abs(slopes[rows])
-            l1_times[part][rows] = _sums(sizes, 1)
+            l1_times[part][rows] = _row_sums(sizes)
             effective[part][rows] = _effective_inputs(sizes)
     return Norms(spikes, l1_times, l1_weights, effective)
 

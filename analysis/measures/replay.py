@@ -74,6 +74,20 @@ def _further(wiring: Wiring, modelled: bool) -> tuple[Array, Array]:
     return bias, rates
 
 
+@per_wiring
+def _fan_out(wiring: Wiring) -> Indices:
+    """Count the neurons that each unit's spikes reach, taking a matrix as full."""
+    starts, sizes = wiring.groups["start"], wiring.groups["size"]
+    counts = np.zeros(len(wiring.group_of), np.int64)
+    for link in wiring.links:
+        start, size = starts[link["source"]], sizes[link["source"]]
+        reached = sizes[link["target"]]
+        if link["sparse"]:
+            reached = np.diff(wiring.sparse.first[link["row"] : link["row"] + size + 1])
+        counts[start : start + size] += reached
+    return counts
+
+
 def _blocks(columns: Indices, rows: int) -> Iterator[Indices]:
     """Split columns among passes that each hold so many rows."""
     width = min(max(_BLOCK_ENTRIES // rows, 1), _BLOCK)
@@ -140,14 +154,7 @@ class Replay:
     def synaptic_events(self) -> int:
         """Count the arrivals, and under gain control each neuron at each spike of its layer."""
         wiring, sizes = self.wiring, self.wiring.groups["size"]
-        sent = np.bincount(self._unit[: self._fired.stop], minlength=len(wiring.group_of))
-        count = 0
-        for link in wiring.links:
-            start, size = wiring.groups["start"][link["source"]], sizes[link["source"]]
-            reached = sizes[link["target"]]
-            if link["sparse"]:
-                reached = np.diff(wiring.sparse.first[link["row"] : link["row"] + size + 1])
-            count += np.sum(sent[start : start + size] * reached)
+        count = _fan_out(wiring)[self._unit[: self._fired.stop]].sum()
         for group in np.flatnonzero(wiring.groups["epsilon"]):
             instants = np.unique(self._time[wiring.group_of[self._unit] == group])
             count += sizes[group] * len(instants)

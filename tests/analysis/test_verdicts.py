@@ -152,6 +152,13 @@ def test_a_constant_is_recognised_and_noise_is_not_named():
     assert fit_growth(growing(lambda s: s**0.3, noise=2), "measured")["law"] == "undecided"
 
 
+def test_a_drift_of_the_size_of_rounding_has_no_exponent():
+    fit = fit_growth(growing(lambda s: 1 + 1e-11 * s, noise=0), "measured")
+    assert (fit["exponent_low"], fit["exponent"], fit["exponent_high"]) == (0, 0, 0)
+    slight = exponent(growing(lambda s: s**1e-4, noise=0), "measured")
+    assert slight.value == pytest.approx(1e-4)
+
+
 @pytest.mark.slow
 def test_intervals_cover_the_exponent_at_their_stated_rate():
     tables = (growing(lambda s: s**1.5, noise=0.4, seeds=4, seed=k) for k in range(200))
