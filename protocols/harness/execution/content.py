@@ -125,18 +125,25 @@ def digest(
     """
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, str):
-        return hashlib.sha256(repr(value).encode() + named_file(value)).digest()
     if value is None or isinstance(value, bool | int | float | bytes):
         return hashlib.sha256(repr(value).encode()).digest()
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return hashlib.sha256(f"{value.dtype} {value.shape}".encode() + value.tobytes()).digest()
     known = {} if known is None else known
     if id(value) not in known:
-        parts = _parts(value)
-        if parts is None:
-            parts = [(code_of or code_digest)(value)]
-        kind = code_of(type(value)) if code_of else type(value).__name__.encode()
-        content = b"".join(digest(part, code_of, known) for part in parts)
-        known[id(value)] = value, hashlib.sha256(kind + content).digest()
+        known[id(value)] = value, hashlib.sha256(_content(value, code_of, known)).digest()
     return known[id(value)][1]
+
+
+def _content(
+    value: Any,
+    code_of: Callable[[object], bytes] | None,
+    known: dict[int, tuple[object, bytes]],
+) -> bytes:
+    if isinstance(value, str):
+        return repr(value).encode() + named_file(value)
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return f"{value.dtype} {value.shape}".encode() + value.tobytes()
+    parts = _parts(value)
+    if parts is None:
+        parts = [(code_of or code_digest)(value)]
+    kind = code_of(type(value)) if code_of else type(value).__name__.encode()
+    return kind + b"".join(digest(part, code_of, known) for part in parts)

@@ -31,11 +31,13 @@ def keys_of(function: Callable[..., object], calls: Sequence[tuple[object, ...]]
             known[id(value)] = value, code_digest(value)
         return known[id(value)][1]
 
-    distinct = {id(argument): argument for call in calls for argument in call}
-    shared: dict[int, tuple[object, bytes]] = {}
-    digests = {number: digest(argument, code_of, shared) for number, argument in distinct.items()}
     code = code_of(function)
-    return [digest([code, *(digests[id(a)] for a in call)]).hex()[:32] for call in calls]
+    shared: dict[int, tuple[object, bytes]] = {}
+    keys = []
+    for call in calls:
+        arguments = [digest(argument, code_of, shared) for argument in call]
+        keys.append(digest([code, *arguments]).hex()[:32])
+    return keys
 
 
 class Store:
