@@ -23,6 +23,7 @@ from spikelemma.circuits.errors import FieldError, InputError, suggest
 _DRIVE_SPREAD = 0.2
 
 
+@lru_cache(maxsize=32)
 def local_populations(host: Population) -> dict[str, Population]:
     """Return the populations for which a layer's `pv` and `sst` stand, by their names."""
     keys = "size", "tau_m", "tau_s", "refractory", "currents", "silenced"

@@ -65,12 +65,14 @@ class Value(BaseModel):
         fields = {name: getattr(self, name) for name in defaults_of(type(self))}
         return type(self)(**fields | changes)
 
-    def _identity(self) -> list[Any]:
-        values = map(vars(self).get, defaults_of(type(self)))
-        return [(v.shape, v.tobytes()) if isinstance(v, np.ndarray) else v for v in values]
+    def _identity(self) -> tuple[Any, ...]:
+        values = tuple(map(vars(self).get, defaults_of(type(self))))
+        if np.ndarray not in map(type, values):  # most have none, and sweeps hash them often
+            return values
+        return tuple((v.shape, v.tobytes()) if type(v) is np.ndarray else v for v in values)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash(tuple(self._identity()))
+        return hash(self._identity())

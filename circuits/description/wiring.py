@@ -354,9 +354,8 @@ def _mean(values: float | tuple[float, ...]) -> float:
 
 
 def _records(rows: list[dict[str, Any]], dtype: np.dtype[np.void]) -> NDArray[np.void]:
-    return np.array(
-        [tuple(row.get(name) or 0 for name in dtype.names or ()) for row in rows], dtype
-    )
+    names = dtype.names or ()
+    return np.array([tuple([row.get(name) or 0 for name in names]) for row in rows], dtype)
 
 
 def wire(
