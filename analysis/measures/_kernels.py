@@ -92,35 +92,71 @@ def _last_reset(group: Any, time: float) -> float:
 
 
 @_inline
+def _split(group: Any, start: float, end: float) -> tuple[float, float]:
+    """Split a span at its last reset between tokens. Without one, the first part is 0."""
+    reset = _last_reset(group, end)
+    before = reset - start if reset > _last_reset(group, start) else 0.0
+    return before, end - start - before
+
+
+@_inline
 def _passage(group: Any, start: float, end: float) -> tuple[float, float, float, float]:
     """Return what is left of V from `start` to `end`, through any resets between tokens.
 
     Then come the time before the last reset, the time after it, and what that leaves of V.
     """
-    reset = _last_reset(group, end)
-    before = reset - start if reset > _last_reset(group, start) else 0.0
-    after = end - start - before
+    before, after = _split(group, start, end)
     kept = math.exp(-group.leak * after) if group.leak else 1.0
-    return 0.0 if reset > _last_reset(group, start) else kept, before, after, kept
+    is_reset = _last_reset(group, end) > _last_reset(group, start)
+    return 0.0 if is_reset else kept, before, after, kept
+
+
+@_inline
+def _decayed(rate: float, span: float) -> float:
+    return math.exp(-rate * span) if rate and span else 1.0
 
 
 @_inline
 def _carried(leak: float, rate: float, passage: Any) -> tuple[float, float]:
     """Return what a passage leaves of a current that decays at `rate`, and what that adds to V."""
     _, before, after, keep_v = passage
-    keep, gap = math.exp(-rate * after) if rate else 1.0, abs(rate - leak)
+    keep, gap = _decayed(rate, after), abs(rate - leak)
     if gap * max(after, 1.0) > _APART:
         to_v = abs(keep_v - keep) / gap
     else:
         to_v = max(keep_v, keep) * (-math.expm1(-gap * after) / gap if gap else after)
-    earlier = math.exp(-rate * before) if before else 1.0
+    earlier = _decayed(rate, before)
     return earlier * keep, earlier * to_v
 
 
 @_inline
 def _boosts_kept(group: Any, span: float) -> tuple[float, float]:
-    keep_pv = math.exp(-group.pv_rate * span) if group.pv_rate else 1.0
-    return keep_pv, math.exp(-group.sst_rate * span) if group.sst_rate else 1.0
+    return _decayed(group.pv_rate, span), _decayed(group.sst_rate, span)
+
+
+@_inline
+def _follows_v(group: Any) -> bool:
+    """Without gain control or a WTA that holds, V matters only at crossings, where it is known."""
+    return bool(group.epsilon or group.hold)
+
+
+@_inline
+def _advance_potentials(
+    groups: Any, number: int, first: int, last: int, time: float, neurons: Any, further: Any
+) -> None:
+    """Move V on to `time`, before the currents are moved."""
+    group, (state, at, awake, _), (bias, rates) = groups[number], neurons, further
+    span, passage, i_to_v = 0.0, (1.0, 0.0, 0.0, 1.0), 0.0
+    for unit in range(np.uint64(first), np.uint64(last)):
+        if time - at[unit] != span:
+            span, passage = time - at[unit], _passage(group, at[unit], time)
+            i_to_v = _carried(group.leak, 1 / group.tau_s, passage)[1]
+        v = passage[0] * state[unit, V] + i_to_v * state[unit, CURRENT]
+        if bias[unit]:
+            v += bias[unit] * _carried(group.leak, 0.0, passage)[1]
+        for k in range(rates.shape[1]):
+            v += _carried(group.leak, rates[number, k], passage)[1] * state[unit, FURTHER + k]
+        state[unit, V] = v if awake[unit] else 0.0
 
 
 @_inline
@@ -128,24 +164,23 @@ def _advance(
     groups: Any, number: int, first: int, last: int, time: float, neurons: Any, further: Any
 ) -> None:
     """Move some neurons of a group on to `time`."""
-    group, (state, at, awake, heard), (bias, rates) = groups[number], neurons, further
-    span, passage, reset = 0.0, (1.0, 0.0, 0.0, 1.0), _last_reset(group, time)
-    keep_i, i_to_v, keep_pv, keep_sst = 1.0, 0.0, 1.0, 1.0
+    group, (state, at, _, heard), rates = groups[number], neurons, further[1]
+    if _follows_v(group):
+        _advance_potentials(groups, number, first, last, time, neurons, further)
+    reset, rate = _last_reset(group, time), 1 / group.tau_s
+    span = before = after = 0.0
+    keep_i = keep_pv = keep_sst = 1.0
     for unit in range(np.uint64(first), np.uint64(last)):
         if time - at[unit] != span:
-            span, passage = time - at[unit], _passage(group, at[unit], time)
-            keep_i, i_to_v = _carried(group.leak, 1 / group.tau_s, passage)
+            span = time - at[unit]
+            before, after = _split(group, at[unit], time)
+            keep_i = _decayed(rate, before) * _decayed(rate, after)
             keep_pv, keep_sst = _boosts_kept(group, span)
         if reset and reset > _last_reset(group, at[unit]):
             heard[unit, SINCE_RESET] = 0
-        v = passage[0] * state[unit, V] + i_to_v * state[unit, CURRENT]
-        if bias[unit]:
-            v += bias[unit] * _carried(group.leak, 0.0, passage)[1]
         for k in range(rates.shape[1]):
-            keep, to_v = _carried(group.leak, rates[number, k], passage)
-            v += to_v * state[unit, FURTHER + k]
-            state[unit, FURTHER + k] *= keep
-        state[unit, V] = v if awake[unit] else 0.0
+            own = rates[number, k]
+            state[unit, FURTHER + k] *= _decayed(own, before) * _decayed(own, after)
         state[unit, CURRENT] *= keep_i
         state[unit, PV] *= keep_pv
         state[unit, SST] *= keep_sst
@@ -163,7 +198,7 @@ def _drive(state: Any, bias: Any, unit: int) -> float:
 
 @_helper
 def _linearise(group: Any, unit: int, state: Any, bias: Any, tape: Any) -> float:
-    """Fill a crossing's tape, and return V minus the threshold."""
+    """Fill a crossing's tape, and return by what share V is above the threshold."""
     theta = group.threshold + state[unit, PV] + state[unit, SST]
     theta_slope = -group.pv_rate * state[unit, PV] - group.sst_rate * state[unit, SST]
     divisor, divisor_slope = 1.0, 0.0
@@ -177,21 +212,19 @@ def _linearise(group: Any, unit: int, state: Any, bias: Any, tape: Any) -> float
     v_slope = _drive(state, bias, unit) - group.leak * theta * divisor
     tape[SLOPE] = v_slope - theta_slope * divisor - theta * divisor_slope
     tape[THETA], tape[DIVISOR] = theta, divisor
-    return state[unit, V] / (theta * divisor) - 1
+    return state[unit, V] / (theta * divisor) - 1 if _follows_v(group) else 0.0
 
 
 @_inline
-def _fetch_state(neurons: Any, bias: Any, known: Any, sparse: Any, synapse: int) -> None:
+def _fetch_state(neurons: Any, known: Any, sparse: Any, synapse: int) -> None:
     """Ask for what an arrival changes in the forward pass. A large circuit's is not in cache."""
     unit = np.uint64(sparse.target[synapse])
-    state, at, awake, heard = neurons
+    state, at, _, heard = neurons
     prefetch(state[unit], 0)
     prefetch(state[unit], state.shape[1] - 1)
     prefetch(heard[unit], 0)
     prefetch(heard[unit], SINCE_RESET)
     prefetch(at, unit)
-    prefetch(awake, unit)
-    prefetch(bias, unit)
     prefetch(known, sparse.entry[synapse])
 
 
@@ -213,10 +246,10 @@ def _deliver(
         number, time = group_of[sparse.target[first]], time_of[spike] + sparse.delay[first]
         row, rate = _row(slot), _rate(groups, further[1], number, slot)
         for synapse in range(first, min(first + AHEAD, end)):
-            _fetch_state(neurons, further[0], known, sparse, synapse)
+            _fetch_state(neurons, known, sparse, synapse)
         for synapse in range(first, end):
             if synapse + AHEAD < end:
-                _fetch_state(neurons, further[0], known, sparse, synapse + AHEAD)
+                _fetch_state(neurons, known, sparse, synapse + AHEAD)
             unit, entry = np.uint64(sparse.target[synapse]), np.uint64(sparse.entry[synapse])
             _advance(groups, number, np.int64(unit), np.int64(unit) + 1, time, neurons, further)
             if row < state.shape[1]:
