@@ -54,7 +54,7 @@ SPIKES, NEURONS, SINCE_RESET = range(3)
 SLOPE, THETA, DIVISOR, RELEASE_CURRENT = range(4)
 RESOURCES, USE, RECOVERY_LEFT, FACILITATION_LEFT, PREVIOUS = range(5)
 
-#: Up to this many derivatives in the weights stay in the processor's cache without that.
+#: Up to this many derivatives in the weights stay in the processor's cache, and need no prefetch.
 _CACHED = 250_000
 
 #: A spike whose potential is further than this from the threshold did not get there by rising.
