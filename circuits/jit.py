@@ -78,7 +78,7 @@ def njit(*functions: Callable[..., Any], **options: Any) -> Any:
 def aligned_zeros(count: int) -> NDArray[np.float64]:
     """Return zeros that start on a cache line, so that vector loads do not straddle two."""
     padded = np.zeros(count + 8)
-    first = -padded.ctypes.data % 64 // 8
+    first = -padded.__array_interface__["data"][0] % 64 // 8
     return padded[first : first + count]
 
 

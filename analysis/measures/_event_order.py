@@ -26,6 +26,11 @@ def ranks(wiring: Wiring) -> Indices:
     return rank
 
 
+def grace_of(wiring: Wiring, tie: float) -> NDArray[np.float64]:
+    """Return how late each group's crossings count, so that what ties with them comes first."""
+    return tie * ranks(wiring).astype(np.float64)
+
+
 @njit
 def grouped(group: Any, n_groups: int) -> tuple[Any, Any]:
     """Return a stable order of the spikes by their `group`, and where each group's start in it."""
@@ -85,10 +90,9 @@ def ordered_events(
 ) -> tuple[Indices, NDArray[np.float64]]:
     """Order a trial's events, less arrivals on sparse links, and give the times that they sort at.
 
-    `unit` and `time` have the inputs, the spikes, and from `n_spikes` on the resets. Crossings sort
-    a hair late, so that tied arrivals come first.
+    `unit` and `time` have the inputs, the spikes, and from `n_spikes` on the resets.
     """
-    grace = tie * ranks(wiring).astype(np.float64)
+    grace = grace_of(wiring, tie)
     group = wiring.group_of[unit]
     events, when = _listed(wiring.groups, wiring.links, grace, group, time, n_spikes)
     order = when.argsort(kind="stable")

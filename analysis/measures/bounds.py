@@ -76,11 +76,12 @@ class BoundTerms(NamedTuple):
 
 def bound_terms(replay: Replay) -> list[BoundTerms]:
     """Measure each layer of one trial."""
-    wiring, inputs, spikes = replay.wiring, replay.trial.inputs, replay.trial.fired
-    unit = np.concatenate([inputs.unit, spikes.unit])
+    wiring = replay.wiring
+    n_inputs = len(replay.trial.inputs.unit)
+    unit = replay.event_units[: n_inputs + len(replay.group)]
     n_units = len(wiring.group_of)
     synapses = _causal_synapses(wiring)
-    sums = _causal_weights(unit, replay.event_times, len(inputs.unit), n_units, synapses)
+    sums = _causal_weights(unit, replay.event_times, n_inputs, n_units, synapses)
     terms = []
     for layer, population in enumerate(replay.recording.circuit.populations, 1):
         w_max = _largest_weights(wiring)[layer]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from spikelemma.analysis.measures._event_order import ranks
+from spikelemma.analysis.measures._event_order import grace_of
 from spikelemma.analysis.measures.norms import norms
 from spikelemma.analysis.measures.replay import Array, Indices, Replay
 from spikelemma.analysis.measures.selection import by_trial, labelled, rows_named
@@ -59,7 +59,7 @@ def _members(
     sent = Events.join([trial.inputs, trial.fired])
     by_unit = np.argsort(sent.unit, kind="stable")
     first = np.searchsorted(sent.unit[by_unit], np.arange(len(wiring.group_of) + 1))
-    grace = tie_of(recording) * ranks(wiring)[wiring.group_of]
+    grace = grace_of(wiring, tie_of(recording))[wiring.group_of]
     instant = (wiring.group_of[synapses.sender] > 0) & (synapses.delay <= 2 * TIE_MS)
     lag = np.where(instant, grace[synapses.sender], synapses.delay)
     for spike in spikes:

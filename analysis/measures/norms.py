@@ -93,7 +93,7 @@ def _effective_inputs(sizes: Array) -> Array:
 
 def norms(replay: Replay, spikes: Indices, *, counting: bool = False) -> Norms:
     """Differentiate some spikes of one trial. With `counting`, count their effective inputs."""
-    own, place = np.unique(replay.leaders(spikes), return_inverse=True)
+    own, place = replay.leaders(spikes)
     found, done = np.full((3, len(own)), np.nan), 0
     for by_time, by_weight in replay.gradients(own):
         block = slice(done, done := done + by_time.shape[1])
@@ -163,7 +163,8 @@ def all_norms(
     events = max(replay.synaptic_events + len(replay.event_times), 1)
     each = events * (_GENERATED_COST if replay.generated else 1)
     affordable = max(work / each, _SAMPLE)
-    backward = len(np.unique(replay.leaders(spikes)))
+    leaders, _ = replay.leaders(spikes)
+    backward = len(leaders)
     forward = len(replay.trial.inputs.unit) + replay.n_weights
     cheaper = forward < _FORWARD_LEAD * backward and backward * each > _WORTH_A_GRAPH
     if cheaper and forward <= affordable and replay.has_graph:

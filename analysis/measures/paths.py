@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from spikelemma.analysis.measures import _path_kernels
-from spikelemma.analysis.measures._event_order import ranks
+from spikelemma.analysis.measures._event_order import grace_of
 from spikelemma.analysis.measures.replay import Array, Indices
 from spikelemma.circuits.description.circuit import wiring_of
 from spikelemma.circuits.description.wiring import Wiring
@@ -55,7 +55,7 @@ def _incoming(wiring: Wiring, grace: Array) -> _Incoming | None:
 def _timing(wiring: Wiring, tie: float) -> _Timing:
     """Keep the links that `causal_sets` counts, and break ties as it does."""
     links = wiring.links[wiring.counted & (wiring.links["sparse"] == 0)]
-    grace: Array = tie * ranks(wiring).astype(np.float64)
+    grace = grace_of(wiring, tie)
     instant = (links["source"] > 0) & (links["delay"] <= 2 * TIE_MS)
     lag = np.where(instant, grace[links["source"]], links["delay"])
     return _Timing(links, lag, grace[wiring.group_of], _incoming(wiring, grace))

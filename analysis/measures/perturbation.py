@@ -11,7 +11,7 @@ from spikelemma.analysis.measures.replay import Array, Replay
 from spikelemma.circuits.description.circuit import Circuit
 from spikelemma.circuits.description.population import synaptic_time
 from spikelemma.circuits.description.weights import entries, with_entries
-from spikelemma.circuits.inputs.stimulus import Stimulus
+from spikelemma.circuits.inputs.stimulus import Stimulus, moved_spikes
 from spikelemma.circuits.recording import Recording
 
 #: A step along the steepest direction aims to move the output by `_MOVE_MS`. Below the smallest
@@ -30,7 +30,7 @@ class Perturbation(NamedTuple):
 def _input_at(replay: Replay, time_ms: Array) -> Stimulus:
     """Keep the trial's number, and with it its noise."""
     inputs = replay.trial.inputs
-    return Stimulus(inputs.unit, time_ms, inputs.trial, [replay.trial.number])
+    return moved_spikes(inputs.unit, time_ms, inputs.trial, np.array([replay.trial.number]))
 
 
 def shift_inputs(replay: Replay, direction: Array, step_ms: float) -> Perturbation:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from spikelemma.analysis.measures import _graph_kernels, _kernels
 from spikelemma.analysis.measures._arrival_queue import Queue, queue_of
-from spikelemma.analysis.measures._event_order import ordered_events, ranks
+from spikelemma.analysis.measures._event_order import grace_of, ordered_events, ranks
 from spikelemma.analysis.measures._response_kernels import Responses
 from spikelemma.analysis.measures.linearisation import Linearisation, linearise
 from spikelemma.circuits.description.circuit import Circuit, wiring_of
@@ -134,9 +134,8 @@ class Replay:
         if not len(wiring.sparse.weight):
             return None
         # An arrival without delay comes just after the crossing that sent it.
-        earliest = np.nextafter(
-            self._time + tie_of(self.recording) * ranks(wiring)[wiring.group_of[self._unit]], np.inf
-        )
+        grace = grace_of(wiring, tie_of(self.recording))[wiring.group_of]
+        earliest = np.nextafter(self._time + grace[self._unit], np.inf)
         earliest[: self._first] = 0
         senders = self._unit[: self._fired.stop]
         return queue_of(wiring, senders, self._time, earliest, self._when, step)
@@ -144,6 +143,11 @@ class Replay:
     def _linearised(self, keep: bool) -> Linearisation:
         events = self._unit, self._time, self._fired.stop
         return linearise(self.recording, self.trial.number, events, ranks(self.wiring), keep)
+
+    @property
+    def event_units(self) -> Indices:
+        """The unit of each of `event_times`."""
+        return self._unit
 
     @property
     def event_times(self) -> Array:
@@ -205,14 +209,15 @@ class Replay:
         """The spikes of the last layer's excitatory neurons."""
         return np.flatnonzero(self.group == len(self.recording.circuit.populations))
 
-    def leaders(self, spikes: Indices) -> Indices:
-        """Replace each spike that another set off under gain control by that other.
+    def leaders(self, spikes: Indices) -> tuple[Indices, Indices]:
+        """Return the spikes to differentiate for these, and the place of each one's among them.
 
-        The two have the same derivatives. A leader may be a reset, which comes after the spikes.
+        A spike that another set off under gain control has that other's derivatives. A leader may
+        be a reset, which comes after the spikes.
         """
         if not self.wiring.groups["epsilon"].any():
-            return spikes
-        return self._leader[spikes + self._first] - self._first
+            return spikes, np.arange(len(spikes))
+        return np.unique(self._leader[spikes + self._first] - self._first, return_inverse=True)
 
     @cached_property
     def _leader(self) -> Indices:

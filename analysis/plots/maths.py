@@ -5,9 +5,9 @@ or a misspelt name leaves it as text, and never stops a figure or a document.
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
-from matplotlib.font_manager import FontProperties
+from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.mathtext import MathTextParser
 from matplotlib.textpath import text_to_path
 from pylatexenc.latex2text import LatexNodes2Text
@@ -91,6 +91,14 @@ def typeset(text: str) -> str:
     )
 
 
+@lru_cache(maxsize=4096)
+def _width(word: str, font: FontProperties, face: str) -> float:
+    """Measure a word and a space. The style in force decides which `face` a font stands for."""
+    maths = bool(re.search(r"(?<!\\)\$", word))
+    spaced = f"{word}."  # a space at the end would not count
+    return float(text_to_path.get_text_width_height_descent(spaced, font, maths)[0])
+
+
 def wrapped(text: str, points: float, font: FontProperties | None = None) -> str:
     """Return text for matplotlib in even lines of up to so many points, broken between words."""
     words = [""]
@@ -98,10 +106,6 @@ def wrapped(text: str, points: float, font: FontProperties | None = None) -> str
         first, *others = re.split(r"\s+", plain.replace("$", r"\$"))
         words[-1:] = words[-1] + first, *others
         words[-1] += formula and f"${formula}$"
-
-    def width(word: str) -> float:
-        maths, used = bool(re.search(r"(?<!\\)\$", word)), font or FontProperties()
-        return float(text_to_path.get_text_width_height_descent(f"{word}.", used, maths)[0])
 
     def broken(most: float) -> list[str]:
         lines, used = words[:1], widths[0]
@@ -113,7 +117,9 @@ def wrapped(text: str, points: float, font: FontProperties | None = None) -> str
 
     if len(words) == 1:
         return words[0]
-    widths = [width(word) for word in words]  # the full stop stands for a space
+    font = font.copy() if font else FontProperties()
+    face = findfont(font)
+    widths = [_width(word, font, face) for word in words]
     fewest = len(broken(points))
     evenest = (broken(points * share / 20) for share in range(10, 21))
     return "\n".join(next(lines for lines in evenest if len(lines) == fewest))

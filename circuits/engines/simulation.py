@@ -113,7 +113,7 @@ def simulate_many(
     """Do `simulate` for many pairs of circuit and stimulus, which then share launches."""
     end = parse_time(duration, "duration")
     run = engine_named(engine)
-    tasks = [_tasks(circuit, stimulus, end) for circuit, stimulus in runs]
+    tasks = [_tasks(circuit, stimulus, float(end)) for circuit, stimulus in runs]
     step = step_for([circuit for circuit, _ in runs], dt)
     for circuit, _ in runs:
         check_engine(circuit, engine)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -107,15 +107,13 @@ class Stimulus:
         named = numbers[:0] if trials is None else checked_column(trials, "trials", whole=True)
         listed = np.union1d(numbers, named)
         order = np.lexsort((channels, times, numbers))
-        columns = {
-            "channel": channels[order],
-            "time_ms": times[order],
-            "trial": numbers[order].astype(np.int64),
-            "trials": (listed if len(listed) else np.zeros(1)).astype(np.int64),
-        }
-        for name, column in columns.items():
-            column.flags.writeable = False
-            object.__setattr__(self, name, column)
+        _hold(
+            self,
+            channel=channels[order],
+            time_ms=times[order],
+            trial=numbers[order].astype(np.int64),
+            trials=(listed if len(listed) else np.zeros(1)).astype(np.int64),
+        )
         currents = None if current_hz is None else _per_trial(current_hz, "current_hz")
         if currents is not None and (len(times) or len(currents) != len(self.trials)):
             raise InputError(
@@ -206,6 +204,30 @@ class Stimulus:
     def spikes(self) -> pd.DataFrame:
         """A table of `trial`, `channel` and `time_ms`."""
         return pd.DataFrame({"trial": self.trial, "channel": self.channel, "time_ms": self.time_ms})
+
+
+def _hold(stimulus: Stimulus, **columns: NDArray[Any]) -> None:
+    for name, column in columns.items():
+        column.flags.writeable = False
+        object.__setattr__(stimulus, name, column)
+
+
+def moved_spikes(
+    channel: NDArray[np.int64],
+    time_ms: NDArray[np.float64],
+    trial: NDArray[np.int64],
+    trials: NDArray[np.int64],
+) -> Stimulus:
+    """Give new times to spikes that came from a stimulus. `trials` is in order, and has them all.
+
+    Only the times are checked again, since a search makes tens of thousands of these.
+    """
+    times = checked_column(time_ms, "time_ms", whole=False)
+    order = np.lexsort((channel, times, trial))
+    stimulus = object.__new__(Stimulus)
+    _hold(stimulus, channel=channel[order], time_ms=times[order], trial=trial[order], trials=trials)
+    object.__setattr__(stimulus, "current_hz", None)
+    return stimulus
 
 
 def rows_of(trials: NDArray[np.int64], trial: int) -> slice:

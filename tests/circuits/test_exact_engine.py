@@ -15,7 +15,7 @@ import pytest
 from scipy.optimize import brentq, minimize_scalar
 
 from spikelemma.circuits import Circuit, EngineError, InputError, Stimulus, limits, simulate
-from spikelemma.circuits.engines.exact import crossings, engine, simulator, sorting
+from spikelemma.circuits.engines.exact import crossings, engine, simulator
 from spikelemma.circuits.recording import Events
 
 TAU_S = 5.0
@@ -293,8 +293,7 @@ def test_a_log_is_split_into_spikes_and_resets_in_the_same_order():
     for count in [*range(30), 3000]:
         units = rng.integers(-40, 40, count)
         times = rng.integers(5, size=count) / 2
-        order = times.argsort(kind="stable")
-        spikes, resets = sorting.logged_events(7, units, times, order)
+        spikes, resets = simulator.logged_events(7, units, times)
         for found, unit in (spikes, units), (resets, ~units):
             expected = Events.of_trial(7, unit[unit >= 0], times[unit >= 0])
             np.testing.assert_array_equal(found, expected)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from spikelemma.circuits import InputError, Stimulus
+from spikelemma.circuits.inputs.stimulus import moved_spikes
 
 
 def test_constant_rates_draw_the_spikes_that_they_did_when_released():
@@ -39,3 +40,23 @@ def test_currents_add_only_to_currents():
     for other in (Stimulus([0], [1]), Stimulus.constant([[1]])):
         with pytest.raises(InputError, match="current_hz: constant currents add only"):
             total + other
+
+
+def test_moved_spikes_are_the_stimulus_that_the_constructor_makes():
+    rng = np.random.default_rng(0)
+    for count in range(30):
+        columns = rng.integers(3, size=count), rng.integers(4, size=count) / 2
+        columns += rng.integers(3, size=count), np.arange(4)
+        found, expected = vars(moved_spikes(*columns)), vars(Stimulus(*columns))
+        assert list(found) == list(expected)
+        assert found.pop("current_hz") is None
+        for name, column in found.items():
+            np.testing.assert_array_equal(column, expected[name], strict=True)
+            assert not column.flags.writeable
+
+
+@pytest.mark.parametrize("time", [-1.0, np.nan, np.inf])
+def test_a_spike_cannot_be_moved_to_no_time(time):
+    zero = np.array([0])
+    with pytest.raises(InputError, match="time_ms: entry 1"):
+        moved_spikes(zero, np.array([time]), zero, zero)

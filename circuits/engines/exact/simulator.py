@@ -14,7 +14,7 @@ from spikelemma.circuits.description.wiring import Wiring
 from spikelemma.circuits.engines.contract import Outcome, Task, runaway, with_gain
 from spikelemma.circuits.engines.exact import arrivals, kernels, tables
 from spikelemma.circuits.engines.exact.plan import lazy_neurons, plan_of, row_of
-from spikelemma.circuits.engines.exact.sorting import logged_events
+from spikelemma.circuits.engines.exact.sorting import sort_log
 from spikelemma.circuits.jit import aligned_zeros
 from spikelemma.circuits.recording import Events
 from spikelemma.circuits.units import TIE_MS
@@ -26,6 +26,17 @@ _FUEL = 30_000_000
 _USUAL_INTERVAL_MS = 5
 
 Log = tuple[NDArray[np.int64], NDArray[np.float64]]
+
+
+def logged_events(
+    trial: int, units: tables.Integers, times: tables.Floats
+) -> tuple[Events, Events]:
+    """Return the spikes and the resets of a log."""
+    numbers, unit, time_ms = np.empty_like(units), np.empty_like(units), np.empty_like(times)
+    numbers.fill(trial)
+    cut = sort_log(units, times, times.argsort(kind="stable"), unit, time_ms)
+    spikes = Events(numbers[:cut], unit[:cut], time_ms[:cut])
+    return spikes, Events(numbers[cut:], unit[cut:], time_ms[cut:])
 
 
 class Simulator:
@@ -52,17 +63,17 @@ class Simulator:
         """Simulate one trial from rest."""
         units, times = log = self._log(task)
         inputs = len(task.channel)
-        order = times[inputs:].argsort(kind="stable")
-        spikes, resets = logged_events(task.trial, units[inputs:], times[inputs:], order)
+        spikes, resets = logged_events(task.trial, units[inputs:], times[inputs:])
         traces = self._traces(task, log, dt) if record else (None, None)
-        return Outcome(Events(*spikes), Events(*resets), *traces)
+        return Outcome(spikes, resets, *traces)
 
     def _start(self, task: Task, spikes: int) -> tuple[tables.Sparse, tables.Outside]:
         """Put the tables at rest, and return the kernels' `sparse` and `outside` for a trial."""
         plan = self._plan
         self._layer_bytes[:] = plan.layers
         self._feed_bytes[:] = plan.feeds
-        self._synapses.fill(0)
+        if plan.plastic_sources:
+            self._synapses.fill(0)
         self._cells.fill(0)
         if plan.further is None:
             return None, None
@@ -101,7 +112,7 @@ class Simulator:
             times[:inputs] = task.time_ms
             self._trial[0] = inputs, 0, 0, _FUEL, self._duration + TIE_MS
             if self._finishes(units, times, *self._start(task, len(units))):
-                logged = self._trial[0]["logged"]
+                logged = self._trial["logged"][0]
                 return units[:logged], times[:logged]
         last = max(units[-1], ~units[-1])
         where = f"{self._wiring.name(last)} at {times[-1]:.4g} ms"

@@ -11,13 +11,11 @@ from spikelemma.circuits.engines.exact.tables import (
     SORT_UNIT,
     Floats,
     Integers,
+    cached,
     inline,
     inner,
 )
-from spikelemma.circuits.jit import njit
 from spikelemma.circuits.units import TIE_MS
-
-Columns = tuple[Integers, Integers, Floats]
 
 
 @inline
@@ -91,28 +89,25 @@ def _sort_ties(units: Integers, times: Floats) -> None:
         first, mixed = end, False
 
 
-@njit
-def _columns(trial: int, count: int) -> Columns:
-    return np.full(count, trial), np.empty(count, np.int64), np.empty(count)
+@cached
+def sort_log(
+    units: Integers, times: Floats, order: Integers, to_units: Integers, to_times: Floats
+) -> int:
+    """Copy a log's spikes, and then its resets, as `Events` has them. Return the number of spikes.
 
-
-@njit(cache=True, nogil=True)
-def logged_events(
-    trial: int, units: Integers, times: Floats, order: Integers
-) -> tuple[Columns, Columns]:
-    """Return a log's spikes and its resets as the columns of `Events`. `order` sorts its times."""
-    n_resets = 0
+    `order` sorts the log's times.
+    """
+    n_spikes = 0
     for unit in units:
-        n_resets += unit < 0
-    spikes = _columns(trial, len(units) - n_resets)
-    resets = _columns(trial, n_resets)
-    spike = 0
-    for place, entry in enumerate(order):
+        n_spikes += unit >= 0
+    spike, reset = 0, n_spikes
+    for entry in order:
         if units[entry] >= 0:
-            spikes[1][spike], spikes[2][spike] = units[entry], times[entry]
+            to_units[spike], to_times[spike] = units[entry], times[entry]
             spike += 1
         else:
-            resets[1][place - spike], resets[2][place - spike] = ~units[entry], times[entry]
-    _sort_ties(spikes[1], spikes[2])
-    _sort_ties(resets[1], resets[2])
-    return spikes, resets
+            to_units[reset], to_times[reset] = ~units[entry], times[entry]
+            reset += 1
+    _sort_ties(to_units[:n_spikes], to_times[:n_spikes])
+    _sort_ties(to_units[n_spikes:], to_times[n_spikes:])
+    return n_spikes

@@ -15,6 +15,7 @@ from spikelemma.analysis.measures.comparison import clipped_distance, output_spi
 from spikelemma.analysis.measures.replay import Array, Indices, Replay, replays
 from spikelemma.circuits import Circuit, InputError, Recording, Stimulus
 from spikelemma.circuits.description.draws import frozen
+from spikelemma.circuits.inputs.stimulus import moved_spikes
 from spikelemma.circuits.recording import Events
 from spikelemma.circuits.units import Milliseconds
 from spikelemma.protocols.harness.execution.study import Study
@@ -89,7 +90,7 @@ class Segment(NamedTuple):
 def trials_at(points: Sequence[tuple[Segment, float]]) -> Stimulus:
     """Return the input at each of some points of segments, as a trial."""
     numbers = np.arange(len(points))
-    return Stimulus(
+    return moved_spikes(
         np.concatenate([segment.channel for segment, _ in points]),
         np.concatenate([segment.at(s) for segment, s in points]).clip(min=0),
         numbers.repeat([len(segment.channel) for segment, _ in points]),
