@@ -6,6 +6,7 @@ from figure_checks import faults_of_saved, layout_faults, pdf_faults
 from matplotlib.figure import Figure
 
 from spikelemma.analysis.plots.figures import rendered, save_panels
+from spikelemma.analysis.plots.maths import wrapped
 from spikelemma.analysis.plots.style import SINGLE_COLUMN, axes, look, paper_style
 
 
@@ -54,3 +55,12 @@ def test_a_condition_keeps_its_look_whatever_it_is_drawn_with():
     names = ["mine", "control", "nLIF", "baseline", *(f"other {k}" for k in range(7))]
     for key in ("color", "marker"):
         assert len({look(name, names)[key] for name in names}) == len(names)
+
+
+def test_text_is_wrapped_by_the_font_of_the_style_in_force():
+    styles = [{}, {"font.size": 16}, {"font.sans-serif": ["DejaVu Sans Mono"]}, {}]
+    lines = []
+    for style in styles:
+        with paper_style(style):
+            lines.append(wrapped("little lilies fill it till it is still", 150).count("\n") + 1)
+    assert lines == [1, 2, 2, 1]

@@ -140,3 +140,19 @@ def test_a_lazy_layer_that_takes_several_turns_hears_every_arrival():
     spikes = simulate(circuit, stimulus, duration=f"{count} ms", engine="exact").spikes
     assert is_lazy(circuit) == [True]
     assert np.floor(spikes["time_ms"]).tolist() == list(range(999, count, 1000))
+
+
+def test_neurons_that_take_turns_in_a_batch_keep_their_own_parameters():
+    """The stepper has batches for 1,024 neurons. These layers end in the middle of one."""
+    rng = np.random.default_rng(0)
+    layers = [
+        {
+            "size": size,
+            "weights": rng.uniform(0, most, (size, senders)),
+            "threshold": rng.uniform(2, 4, size).tolist(),
+            "tau_m": [f"{tau} ms" for tau in rng.choice([10, 20, 40], size)],
+        }
+        for senders, size, most in [(4, 1301, 1.0), (1301, 7, 0.01)]
+    ]
+    circuit = Circuit.stack(4, layers, refractory="5 ms")
+    assert_engines_agree((circuit, Stimulus(rng.integers(4, size=40), rng.uniform(0, 50, 40))))

@@ -18,6 +18,8 @@ template <class M> class Stepper {
     static constexpr int N = M::N;
     static constexpr double TOGETHER = Cell::TOGETHER;
     static constexpr double MOST_PATIENCE = 64;
+    // A batch is larger than its neurons, so those of a large circuit take turns in so many.
+    static constexpr size_t MOST_BATCHES = 256;
     using Step = typename Flow<M>::Step;
 
     struct Contest {
@@ -56,7 +58,7 @@ template <class M> class Stepper {
         contests.assign(populations.size(), {});
         cells.assign(populations.empty() ? 0 : populations.back().cell + populations.back().size,
                      {});
-        batches.assign(cells.size() / LANES, SideBySide<M>{});
+        batches.assign(std::min(cells.size() / LANES, MOST_BATCHES), SideBySide<M>{});
         for (const Population &one : populations)
             for (size_t k = one.cell; k < one.cell + one.size; k++) {
                 Cell &cell = cells[k];
@@ -68,8 +70,6 @@ template <class M> class Stepper {
                 cell.unit = one.unit + (k - one.cell);
                 cell.stall = stall_of(cell.p);
                 if (one.reset_every > 0) cell.next_reset = one.reset_every;
-                if (const size_t next = k + 1; size_t(next - one.cell) % LANES == 0)
-                    batches[next / LANES - 1].open(&cells[next - LANES]);
             }
         coasts.assign(populations.size(), {});
         if constexpr (COASTS<M>) open_coasting();
@@ -195,7 +195,7 @@ template <class M> class Stepper {
     // Neurons move alone. In a WTA they pause at a crossing until every rival has got as far.
     void run_apart(Cell *first, size_t size) {
         if (!M::TIMED && !M::SWITCHES && !launch.samples && has_lanes())
-            step_side_by_side(batches.data() + (first - cells.data()) / LANES, size / LANES);
+            step_side_by_side(first, first + size / LANES * LANES);
         for (Cell *cell = first; cell < first + size; cell++) run_alone(*cell);
         settle_contest();
     }
@@ -214,13 +214,20 @@ template <class M> class Stepper {
     }
 
     // Two batches take turns, so that the processor works on one while the other waits for results.
-    void step_side_by_side(SideBySide<M> *first, size_t count) {
-        for (size_t k = 0; k < count; k += 2) {
-            SideBySide<M> *pair = first + k, *end = first + std::min(k + 2, count);
-            for (SideBySide<M> *one = pair; one < end; one++) one->begin_window(until);
-            while (pair->step(*this) | (pair + 1 < end && pair[1].step(*this))) continue;
-            for (SideBySide<M> *one = pair; one < end; one++) one->end_window();
+    void step_side_by_side(Cell *first, Cell *end) {
+        for (; first < end; first += 2 * LANES) {
+            SideBySide<M> *one = batch_for(first);
+            SideBySide<M> *other = first + LANES < end ? batch_for(first + LANES) : nullptr;
+            while (one->step(*this) | (other && other->step(*this))) continue;
+            one->end_window();
+            if (other) other->end_window();
         }
+    }
+
+    SideBySide<M> *batch_for(Cell *first) {
+        SideBySide<M> &batch = batches[(first - cells.data()) / LANES % MOST_BATCHES];
+        batch.begin_window(first, until);
+        return &batch;
     }
 
     static bool later(const Cell *a, const Cell *b) {

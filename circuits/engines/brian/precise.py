@@ -43,8 +43,6 @@ open_trial();
 {open}
 while (now < launch.steps) {{
     inject(now), step(), send(now - 1, fixed_pre, plastic_pre);
-    fetch(fixed_pre, @fixed._synaptic_pre, @fixed._synaptic_post, @fixed.weight, @fixed.sl_latency,
-          @fixed.sl_slot, @fixed.sl_delivered);
 }}
 close_trial();
 """

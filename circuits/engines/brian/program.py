@@ -90,6 +90,17 @@ def _skip_unused(name: str, folder: Path) -> None:
         source.write_text(re.sub(loop, bound, source.read_text(encoding="utf-8")), encoding="utf-8")
 
 
+def _fetch_ahead(name: str, folder: Path) -> None:
+    """Let a link's loop over the synapses that are due ask for the numbers of later ones."""
+    source = folder / "code_objects" / f"{name}_pre_codeobject.cpp"
+    code = source.read_text(encoding="utf-8")
+    arrays = sorted(set(re.findall(rf"(_ptr_array_{name}_\w+)\[_idx\]", code)))
+    arguments = ", ".join(["*_spiking_synapses", "_spiking_synapse_idx", *arrays])
+    turn = "const size_t _idx = (*_spiking_synapses)[_spiking_synapse_idx];"
+    code = code.replace(turn, f"{turn}\nspikelemma::fetch({arguments});")
+    source.write_text(code, encoding="utf-8")
+
+
 def generate(program: Program, folder: Path) -> None:
     """Write the project into `folder`, without compiling it."""
     structure = program.structure
@@ -126,6 +137,9 @@ def generate(program: Program, folder: Path) -> None:
     for group in structure.groups:
         if "sl_used" in network[group.name].variables:
             _skip_unused(group.name, folder)
+    if program.models:
+        for link in structure.links:
+            _fetch_ahead(link.name, folder)
 
 
 def _cause(error: BaseException) -> str:

@@ -53,14 +53,15 @@ template <class M> class alignas(sizeof(Lanes)) SideBySide {
         return all;
     }
 
-  public:
     void open(Cell *cells) {
         first = cells;
         for (int l = 0; l < LANES; l++)
             for (int i = 0; i < M::PARAMETERS; i++) p[i][l] = first[l].p[i];
     }
 
-    void begin_window(double end) {
+  public:
+    void begin_window(Cell *cells, double end) {
+        if (cells != first) open(cells);
         until = end;
         for (int l = 0; l < LANES; l++) enter(l);
     }

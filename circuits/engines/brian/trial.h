@@ -72,16 +72,26 @@ inline int32_t post(int32_t unit, double time, int32_t slot, double amount) {
     return 1;
 }
 
-// Ask for the numbers of the synapses that Brian2's next step delivers on. A large circuit's are
-// not in the cache. A spike's synapses lie together, so two in eight will do. GCC drops a
-// call that only prefetches, unless it is inlined.
-template <class Pathway, class... Arrays>
-SPIKELEMMA_INLINE void fetch(Pathway &pathway, const Arrays &...arrays) {
-    const auto &ring = *pathway.queue[0];
-    const std::vector<int32_t> &due = ring.queue[(ring.offset + 1) % ring.queue.size()];
-    for (size_t k = 0; k < due.size(); k += 8) {
-        const size_t last = std::min(k + 7, due.size() - 1);
-        (__builtin_prefetch(&arrays[due[k]]), ...), (__builtin_prefetch(&arrays[due[last]]), ...);
+// A large circuit's synapses are not in the cache, so these two ask for them ahead of their use.
+// GCC drops a call that only prefetches, unless it is inlined.
+
+// The numbers of synapses whose turn among those `due` comes soon. A spike's synapses lie together,
+// so two in eight will do. program.py puts this into Brian2's loop.
+template <class... Arrays>
+SPIKELEMMA_INLINE void fetch(const std::vector<int32_t> &due, size_t turn,
+                             const Arrays *...arrays) {
+    const size_t first = turn + 96, last = first + 7;
+    if (turn % 8 || last >= due.size()) return;
+    (__builtin_prefetch(arrays + due[first]), ...), (__builtin_prefetch(arrays + due[last]), ...);
+}
+
+// The lists of the fresh spikes' synapses.
+template <class Pathway> SPIKELEMMA_INLINE void fetch_lists(const Pathway &pathway) {
+    const auto &lists = pathway.queue[0]->synapses;
+    for (const Event &spike : fresh) __builtin_prefetch(&lists[size_t(spike.unit)]);
+    for (const Event &spike : fresh) {
+        const std::vector<int32_t> &list = lists[size_t(spike.unit)];
+        for (size_t k = 0; k < list.size(); k += 16) __builtin_prefetch(&list[k]);
     }
 }
 
@@ -105,6 +115,7 @@ template <class Pathway> void send(int64_t step, Pathway &fixed, Pathway &plasti
     std::sort(fresh.begin(), fresh.end(), [](const Event &a, const Event &b) {
         return a.time != b.time ? a.time < b.time : a.unit < b.unit;
     });
+    fetch_lists(fixed), fetch_lists(plastic);
     double deliveries = 0;
     for (const Event &spike : fresh) {
         int32_t unit = spike.unit;
