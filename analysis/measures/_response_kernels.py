@@ -15,6 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from spikelemma.analysis.measures._event_order import grouped
 from spikelemma.analysis.measures._graph_kernels import LEAST
 from spikelemma.analysis.measures.linearisation import Array, Linearisation
 from spikelemma.circuits.jit import aligned_zeros, njit
@@ -94,17 +95,8 @@ def _steps(edges: Any, spans: Any, seed_of: Any) -> tuple[Any, ...]:
 @_compile
 def _by_pass(kicks: Any, n_passes: int) -> tuple[Any, Any]:
     """Sort the kicks by their pass, and return where those of each pass start."""
-    starts = np.zeros(n_passes + 1, np.int64)
-    for k in range(len(kicks)):
-        starts[kicks[k].seed // _LANES + 1] += 1
-    starts = np.cumsum(starts)
-    filled = starts.copy()
-    ordered = np.empty_like(kicks)
-    for k in range(len(kicks)):
-        number = kicks[k].seed // _LANES
-        ordered[filled[number]] = kicks[k]
-        filled[number] += 1
-    return ordered, starts
+    order, starts = grouped(kicks["seed"] // _LANES, n_passes)
+    return kicks[order], starts
 
 
 @_compile
