@@ -106,8 +106,9 @@ class Simulator:
         unprompted = 0 if plan.further is None else math.ceil(self._duration / _USUAL_INTERVAL_MS)
         usual = min(4096 + (inputs + unprompted) * plan.units, budget)
         for room in sorted({usual, budget}):
-            units = np.empty(inputs + room, np.int64)
-            times = np.empty(inputs + room)
+            # glibc keeps one block for the next trial, but would hand two back to the system.
+            block = np.empty((2, inputs + room))
+            units, times = block[0].view(np.int64), block[1]
             units[:inputs] = task.channel
             times[:inputs] = task.time_ms
             self._trial[0] = inputs, 0, 0, _FUEL, self._duration + TIE_MS
