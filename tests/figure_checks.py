@@ -15,6 +15,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from fontTools.ttLib import TTFont
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
@@ -29,6 +30,16 @@ SMALLEST_PT, SMALLEST_GLYPH_PT = 7, 5
 _TOUCH_PT = 0.5
 
 
+def _streams(pdf):
+    for stream in re.findall(rb"stream\n(x.*?)endstream", pdf, re.DOTALL):
+        yield zlib.decompressobj().decompress(stream)
+
+
+def embedded_fonts(pdf):
+    """Open each TrueType font in a PDF's bytes."""
+    return [TTFont(io.BytesIO(one)) for one in _streams(pdf) if one.startswith(b"\0\1\0\0\0")]
+
+
 def pdf_faults(pdf, width_mm=None):
     """Read the width, the fonts and the size of every glyph from a PDF's path or bytes."""
     data, faults = pdf if isinstance(pdf, bytes) else Path(pdf).read_bytes(), []
@@ -40,8 +51,7 @@ def pdf_faults(pdf, width_mm=None):
     elif len(re.findall(rb"/BaseFont", data)) > 2 * len(re.findall(rb"/FontFile2", data)):
         faults.append("a font is not embedded")  # an embedded one is named twice
     sizes = set()
-    for stream in re.findall(rb"stream\n(x.*?)endstream", data, re.DOTALL):
-        drawn = zlib.decompressobj().decompress(stream)
+    for drawn in _streams(data):
         sizes |= set(map(float, re.findall(rb"/F\d+\s+([\d.]+)\s+Tf", drawn)))
     return faults + [
         f"a glyph of {size:g} pt" for size in sorted(sizes) if size < SMALLEST_GLYPH_PT

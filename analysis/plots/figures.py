@@ -3,7 +3,9 @@
 import io
 import math
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -28,12 +30,29 @@ FORMATS: dict[str, dict[str, Any]] = {
     "png": {},
 }
 
+#: A font's tables for setting text. A PDF's text is set already, so it needs none of them, and to
+#: cut them down to its glyphs would take a third of the time of the whole figure.
+_LAYOUT_TABLES = ["GDEF", "GPOS", "GSUB", "MATH", "kern"]
+
 
 class Panel(Protocol):
     """A part of a figure: a `Chart`, or a function that is called as one is."""
 
     def __call__(self, *, ax: Axes, order: Sequence[str]) -> Axes:
         """Draw on the axes and return them. `order` lists the conditions of the figure."""
+
+
+@contextmanager
+def _without_layout_tables() -> Iterator[None]:
+    """Have matplotlib embed fonts without `_LAYOUT_TABLES`, for which it has no setting."""
+    from fontTools import subset  # slow to import
+
+    usual = subset.Options
+    subset.Options = partial(usual, drop_tables=usual().drop_tables + _LAYOUT_TABLES)
+    try:
+        yield
+    finally:
+        subset.Options = usual
 
 
 def rendered(figure: Figure, kind: str, dpi: float | None = None) -> bytes:
@@ -43,7 +62,8 @@ def rendered(figure: Figure, kind: str, dpi: float | None = None) -> bytes:
     figure.set_layout_engine(None)  # with "none", savefig would draw twice
     drawn = io.BytesIO()
     whole = figure.bbox_inches if matplotlib.rcParams["savefig.bbox"] else None
-    figure.savefig(drawn, format=kind, dpi=dpi, metadata=FORMATS[kind], bbox_inches=whole)
+    with _without_layout_tables():
+        figure.savefig(drawn, format=kind, dpi=dpi, metadata=FORMATS[kind], bbox_inches=whole)
     return drawn.getvalue()
 
 

@@ -23,7 +23,7 @@ Launch = bytes | Iterable[bytes | NDArray[Any]]
 #: On Linux this gives the heap pages of 2 MB, as NumPy's large arrays have, and keeps arrays of up
 #: to 16 MB in it. They then take less time to fill, and to reach at random.
 _MALLOC = "hugetlb=1", f"mmap_threshold={2**24}", f"top_pad={2**25}"
-_HUGE_PAGES = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{one}" for one in _MALLOC)}
+HUGE_PAGES = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{one}" for one in _MALLOC)}
 
 
 class Stopped(Exception):
@@ -62,7 +62,7 @@ def _arrays(pipe: Any) -> list[NDArray[np.float64]]:
 def run(binary: Path, launch: Launch) -> list[NDArray[np.float64]]:
     """Run a binary to its end, and return the arrays that it wrote. Ctrl-C there is Ctrl-C here."""
     try:
-        environment = _HUGE_PAGES | dict(os.environ)
+        environment = HUGE_PAGES | dict(os.environ)
         child = subprocess.Popen([binary], stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment)
     except OSError as error:
         raise EngineError(

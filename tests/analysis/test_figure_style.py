@@ -1,8 +1,10 @@
 """The look that all figures share, and the checks that hold them to it."""
 
+import io
+
 import matplotlib
 import pytest
-from figure_checks import faults_of_saved, layout_faults, pdf_faults
+from figure_checks import embedded_fonts, faults_of_saved, layout_faults, pdf_faults
 from matplotlib.figure import Figure
 
 from spikelemma.analysis.plots.figures import rendered, save_panels
@@ -32,6 +34,23 @@ def test_the_checks_find_each_fault_of_a_file():
     assert pdf_faults(pdf, 183) == ["89.00 mm wide", "a Type 3 font", "a glyph of 4.2 pt"]
     with paper_style({"pdf.use14corefonts": True}):
         assert "a font is not embedded" in pdf_faults(rendered(panel().figure, "pdf"))
+
+
+def outlines(font):
+    glyphs = font["glyf"]
+    return [list(glyphs[name].getCoordinates(glyphs)[0]) for name in font.getGlyphOrder()]
+
+
+def test_an_embedded_font_has_matplotlibs_glyphs_without_the_tables_for_setting_text():
+    figure, plain = Figure(), io.BytesIO()
+    figure.text(0.1, 0.5, r"AVON, $\tau_s \leq 5$")
+    with paper_style():
+        ours = embedded_fonts(rendered(figure, "pdf"))
+        figure.savefig(plain, format="pdf")
+    usual = embedded_fonts(plain.getvalue())
+    assert [outlines(font) for font in ours] == [outlines(font) for font in usual]
+    assert ["GPOS" in font for font in ours] == [False, False]
+    assert ["GPOS" in font for font in usual] == [True, True]
 
 
 def test_the_checks_find_each_fault_of_a_layout():

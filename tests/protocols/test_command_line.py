@@ -414,6 +414,23 @@ def test_workers_that_are_stopped_with_work_queued_print_nothing():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("own", [None, "glibc.malloc.arena_max=3"])
+def test_workers_start_with_a_tuned_heap_unless_the_user_has_tuned_it(monkeypatch, own):
+    def environments(_):
+        return psutil.Process().environ(), dict(os.environ)
+
+    name = "GLIBC_TUNABLES"
+    monkeypatch.delenv(name, raising=False)
+    if own:
+        monkeypatch.setenv(name, own)
+    with in_workers(2, environments, [0]) as results:
+        ((started, handed_on),) = results
+    assert started[name].startswith(own or "glibc.malloc.hugetlb=1")
+    assert handed_on.get(name) == own
+    assert os.environ.get(name) == own
+
+
+@pytest.mark.slow
 def test_a_worker_that_dies_gives_a_message():
     with (
         pytest.raises(EngineError, match="worker process was killed"),

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any
 
@@ -16,6 +16,7 @@ from joblib import Parallel, delayed
 from joblib.externals.loky.backend import resource_tracker
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
+from spikelemma.circuits.compiled.process import HUGE_PAGES
 from spikelemma.circuits.errors import EngineError
 from spikelemma.protocols.harness.execution.garbage import collect_seldom
 
@@ -60,31 +61,36 @@ class _Interrupts:
             self._on_signal(self._received, None)
 
 
-#: Python puts the working folder first on the path of a process that it starts with -m or -c.
-_SAFE_PATH = "PYTHONSAFEPATH"
+#: Without this, Python puts the working folder first on the path of a process that it starts with
+#: -m or -c. A worker would then import that folder's files, which anyone may have sent.
+_SAFE_PATH = {"PYTHONSAFEPATH": "1"}
+
+_Variables = Mapping[str, str | None]
 
 
-def _set_safe_path(value: str | None) -> None:
-    if value is None:
-        os.environ.pop(_SAFE_PATH, None)
-    else:
-        os.environ[_SAFE_PATH] = value
+def _set_environment(variables: _Variables) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 @contextlib.contextmanager
-def _safe_children(jobs: int) -> Iterator[None]:
-    """Keep new workers from importing the working folder's files, which anyone may have sent."""
-    before = os.environ.get(_SAFE_PATH)
-    _set_safe_path(before if jobs == 1 else "1")
+def _environment_for_workers(jobs: int) -> Iterator[_Variables]:
+    """Set the variables that new workers start with, and yield what they were before."""
+    before = {name: os.environ.get(name) for name in HUGE_PAGES | _SAFE_PATH}
+    if jobs != 1:
+        _set_environment(HUGE_PAGES | dict(os.environ) | _SAFE_PATH)
     try:
-        yield
+        yield before
     finally:
-        _set_safe_path(before)
+        _set_environment(before)
 
 
-def _start_worker(parent: int, safe_path: str | None) -> None:
+def _start_worker(parent: int, before: _Variables) -> None:
     """End this worker when the process that started it has ended, even by a kill."""
-    _set_safe_path(safe_path)  # the user's own subprocesses should find what they would
+    _set_environment(before)  # the user's own subprocesses should find what they would
     collect_seldom()
 
     def watch() -> None:
@@ -140,15 +146,15 @@ def in_workers(
     Workers are started deaf to Ctrl-C, so that only this process reports it. Leaving the block
     early stops them, and so does the end of this process.
     """
-    parallel = Parallel(
-        jobs,
-        return_as="generator_unordered",
-        max_nbytes=None,
-        pre_dispatch="8*n_jobs",
-        initializer=_start_worker,
-        initargs=(os.getpid(), os.environ.get(_SAFE_PATH)),
-    )
-    with _Interrupts() as interrupts, _quiet_manager(), _safe_children(jobs):
+    with _Interrupts() as interrupts, _quiet_manager(), _environment_for_workers(jobs) as before:
+        parallel = Parallel(
+            jobs,
+            return_as="generator_unordered",
+            max_nbytes=None,
+            pre_dispatch="8*n_jobs",
+            initializer=_start_worker,
+            initargs=(os.getpid(), before),
+        )
         with _deaf_children(jobs):
             results = parallel(delayed(work)(item) for item in items)
         try:
