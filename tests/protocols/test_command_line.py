@@ -413,6 +413,28 @@ def test_workers_that_are_stopped_with_work_queued_print_nothing():
     assert succeeds("", [sys.executable, "-c", STOPPED_WITH_WORK_QUEUED]) == ""
 
 
+SLOW_FEEDER = """
+import contextlib, time
+from joblib.externals.loky.backend.queues import Queue
+from spikelemma.protocols.harness.execution.workers import in_workers
+
+def feed(*arguments, usual=Queue._feed):
+    usual(*arguments)
+    time.sleep(0.3)
+    print("fed")
+
+Queue._feed = staticmethod(feed)
+with contextlib.suppress(KeyboardInterrupt), in_workers(2, time.sleep, [0, 0, 60, 60]) as results:
+    next(results)
+    raise KeyboardInterrupt
+"""
+
+
+@pytest.mark.slow
+def test_the_exit_after_a_stop_waits_for_the_thread_that_frees_semaphores():
+    assert succeeds("", [sys.executable, "-c", SLOW_FEEDER]) == "fed\n"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("own", [None, "glibc.malloc.arena_max=3"])
 def test_workers_start_with_a_tuned_heap_unless_the_user_has_tuned_it(monkeypatch, own):

@@ -2,6 +2,7 @@
 
 import contextlib
 import multiprocessing.resource_tracker
+import multiprocessing.util
 import os
 import signal
 import sys
@@ -68,8 +69,8 @@ _SAFE_PATH = {"PYTHONSAFEPATH": "1"}
 _Variables = Mapping[str, str | None]
 
 
-def _set_environment(variables: _Variables) -> None:
-    for name, value in variables.items():
+def _restore(before: _Variables) -> None:
+    for name, value in before.items():
         if value is None:
             os.environ.pop(name, None)
         else:
@@ -81,16 +82,18 @@ def _environment_for_workers(jobs: int) -> Iterator[_Variables]:
     """Set the variables that new workers start with, and yield what they were before."""
     before = {name: os.environ.get(name) for name in HUGE_PAGES | _SAFE_PATH}
     if jobs != 1:
-        _set_environment(HUGE_PAGES | dict(os.environ) | _SAFE_PATH)
+        os.environ.update(_SAFE_PATH)
+        for name, value in HUGE_PAGES.items():
+            os.environ.setdefault(name, value)
     try:
         yield before
     finally:
-        _set_environment(before)
+        _restore(before)
 
 
 def _start_worker(parent: int, before: _Variables) -> None:
     """End this worker when the process that started it has ended, even by a kill."""
-    _set_environment(before)  # the user's own subprocesses should find what they would
+    _restore(before)  # the user's own subprocesses should find what they would
     collect_seldom()
 
     def watch() -> None:
@@ -137,6 +140,13 @@ def _quiet_manager() -> Iterator[None]:
         threading.excepthook = report
 
 
+def _wait_for_feeder() -> None:
+    """Let the thread that fed stopped workers free its semaphores, or loky would report a leak."""
+    for thread in threading.enumerate():
+        if thread.name == "QueueFeederThread":
+            thread.join(timeout=1)
+
+
 @contextlib.contextmanager
 def in_workers(
     jobs: int, work: Callable[[Any], Any], items: Iterable[Any]
@@ -163,6 +173,8 @@ def in_workers(
         except BaseException as error:
             with warnings.catch_warnings(action="ignore"):  # joblib would list the abandoned work
                 results.close()
+            # At the exit, queues are closed at priority 10 and semaphores are freed at 0.
+            multiprocessing.util.Finalize(None, _wait_for_feeder, exitpriority=5)
             if isinstance(error, TerminatedWorkerError):
                 raise EngineError(
                     "A worker process was killed, most likely because memory ran out. Use fewer "
