@@ -54,6 +54,9 @@ class Value(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    # No copy takes a slot along. Another process, or a changed copy, has another hash.
+    __slots__ = ("_hash",)
+
     def __init__(self, /, **fields: Any) -> None:
         try:
             super().__init__(**fields)
@@ -67,7 +70,7 @@ class Value(BaseModel):
 
     def _identity(self) -> tuple[Any, ...]:
         values = tuple(map(vars(self).get, defaults_of(type(self))))
-        if np.ndarray not in map(type, values):  # most have none, and sweeps hash them often
+        if np.ndarray not in map(type, values):  # most have none, and sweeps compare them often
             return values
         return tuple((v.shape, v.tobytes()) if type(v) is np.ndarray else v for v in values)
 
@@ -75,4 +78,7 @@ class Value(BaseModel):
         return type(other) is type(self) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        if (known := getattr(self, "_hash", None)) is None:
+            known = hash(self._identity())
+            object.__setattr__(self, "_hash", known)
+        return known

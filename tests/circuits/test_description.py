@@ -30,6 +30,15 @@ def test_a_circuit_survives_json_toml_and_worker_processes(mechanism, tmp_path):
         assert hash(copy) == hash(circuit)
 
 
+def test_a_copy_does_not_take_a_hash_along():
+    circuit = neuron(1.0)
+    before = pickle.dumps(circuit)
+    hash(circuit)
+    assert pickle.dumps(circuit) == before
+    changed = circuit.model_copy(update={"dale": True})
+    assert hash(changed) == hash(circuit.replace(dale=True))
+
+
 def test_every_difference_makes_another_circuit():
     circuits = [looped_case(0, mechanism)[0] for mechanism in MECHANISMS]
     circuits += [neuron(1.0), neuron(np.nextafter(1, 2)), neuron(1.0, delay="1 ms")]

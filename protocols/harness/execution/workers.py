@@ -10,10 +10,11 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from types import FrameType
 from typing import Any
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, wrap_non_picklable_objects
 from joblib.externals.loky.backend import resource_tracker
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
@@ -140,6 +141,11 @@ def _quiet_manager() -> Iterator[None]:
         threading.excepthook = report
 
 
+def _call(work: Callable[[Any], Any], item: Any) -> Any:
+    """Have a call pickled in one go. joblib would consider each of its arrays for a memory map."""
+    return delayed(wrap_non_picklable_objects(partial(work, item), keep_wrapper=False))()
+
+
 def _wait_for_feeder() -> None:
     """Let the thread that fed stopped workers free its semaphores, or loky would report a leak."""
     for thread in threading.enumerate():
@@ -166,7 +172,7 @@ def in_workers(
             initargs=(os.getpid(), before),
         )
         with _deaf_children(jobs):
-            results = parallel(delayed(work)(item) for item in items)
+            results = parallel(_call(work, item) for item in items)
         try:
             interrupts.release()
             yield results
