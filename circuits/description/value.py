@@ -54,7 +54,8 @@ class Value(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    # No copy takes a slot along. Another process, or a changed copy, has another hash.
+    # The hash is kept in a slot, since copies and pickles leave slots out. They must hash afresh:
+    # a copy may be changed, and another process hashes text differently.
     __slots__ = ("_hash",)
 
     def __init__(self, /, **fields: Any) -> None:

@@ -142,7 +142,10 @@ def _quiet_manager() -> Iterator[None]:
 
 
 def _call(work: Callable[[Any], Any], item: Any) -> Any:
-    """Have a call pickled in one go. joblib would consider each of its arrays for a memory map."""
+    """Return joblib's task for `work(item)`, which is pickled as a whole.
+
+    Otherwise joblib would check each array in the item for a memory map, which is slow.
+    """
     return delayed(wrap_non_picklable_objects(partial(work, item), keep_wrapper=False))()
 
 
@@ -179,7 +182,8 @@ def in_workers(
         except BaseException as error:
             with warnings.catch_warnings(action="ignore"):  # joblib would list the abandoned work
                 results.close()
-            # At the exit, queues are closed at priority 10 and semaphores are freed at 0.
+            # Python's exit closes queues at priority 10, and frees semaphores at priority 0.
+            # The wait must come between the two.
             multiprocessing.util.Finalize(None, _wait_for_feeder, exitpriority=5)
             if isinstance(error, TerminatedWorkerError):
                 raise EngineError(
